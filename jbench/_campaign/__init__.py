@@ -1,0 +1,1 @@
+"""Many comparisons, each isolated from the others and saved as it ends."""

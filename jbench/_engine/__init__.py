@@ -1,0 +1,1 @@
+"""Keys in, per-seed arrays out. The engine knows no verdicts."""

@@ -1,0 +1,125 @@
+"""Where programs run and how they are compiled there."""
+
+import contextlib
+import dataclasses
+import functools
+import os
+import platform
+from typing import Any
+
+import jax
+import jax.experimental
+import jaxlib
+
+from jbench._errors import InputError, one_of
+from jbench._files import parse_size
+from jbench._machine import cores, host_memory
+
+# Options for one compilation, so the user's XLA_FLAGS are untouched. docs/speed.md has the reasons.
+_CPU_FAST_RUN = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_experimental_ynn_fusion_type": ""}
+_CPU_FAST_COMPILE = {
+    "xla_backend_optimization_level": 0,
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_cpu_parallel_codegen_split_count": 1,
+}
+_refused_options: set[str] = set()
+
+
+@dataclasses.dataclass(frozen=True)
+class Backend:
+    """The local devices, and how the runs of one call are laid out on each.
+
+    Attributes:
+        devices: Runs are sharded over all of these.
+        vmap: Whether a device vectorises its runs, or makes them one after another.
+        wide: Whether one call should hold as many runs as fit, as on an accelerator.
+        threads: How many calls may be in flight. One XLA CPU call does not fill the cores.
+        memory: The bytes one call may use on one device.
+        x64: The caller's 64-bit setting, which other threads do not inherit.
+    """
+
+    devices: tuple[Any, ...]
+    vmap: bool
+    wide: bool
+    threads: int
+    memory: int
+    x64: bool
+
+    @staticmethod
+    def detect(vectorize: str = "auto") -> "Backend":
+        one_of("vectorize", vectorize, ("auto", "vmap", "map"))
+        chosen = jax.config.jax_default_device
+        if chosen is None or isinstance(chosen, str):
+            devices = tuple(jax.local_devices(backend=chosen))
+        else:
+            devices = (chosen,)
+        wide = devices[0].platform != "cpu"
+        vmap = wide if vectorize == "auto" else vectorize == "vmap"
+        return Backend(
+            devices, vmap, wide, 1 if wide else cores(), _memory(devices), jax.config.jax_enable_x64
+        )
+
+    @property
+    def platform(self) -> str:
+        return self.devices[0].platform
+
+    @property
+    def identity(self) -> tuple[Any, ...]:
+        """Everything outside a program that can change its numbers."""
+        device = self.devices[0]
+        return (
+            jax.__version__,
+            jaxlib.__version__,
+            device.client.platform_version,
+            device.device_kind,
+            _processor() if self.platform == "cpu" else "",
+            os.environ.get("XLA_FLAGS", ""),
+            self.vmap,
+            self.wide,
+        )
+
+    def options(self, quick: bool) -> dict[str, Any]:
+        """Compiler options: `quick` trades running speed for compilation speed."""
+        return {} if self.platform != "cpu" else _CPU_FAST_COMPILE if quick else _CPU_FAST_RUN
+
+    def entered(self) -> contextlib.AbstractContextManager[Any]:
+        """The caller's settings, for use on another thread."""
+        home: Any = jax if hasattr(jax, "enable_x64") else jax.experimental
+        return home.enable_x64(self.x64)
+
+
+def compile_with(lowered: Any, options: dict[str, Any]) -> Any:
+    """Compile with those of `options` that this version of XLA accepts."""
+    while True:
+        offered = {name: value for name, value in options.items() if name not in _refused_options}
+        try:
+            return lowered.compile(offered)
+        except Exception as error:
+            refused = {name for name in offered if name in str(error)}
+            if not refused:
+                raise
+            _refused_options.update(refused)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    text = str(error).lower()
+    return isinstance(error, MemoryError) or "resource_exhausted" in text or "out of memory" in text
+
+
+def _memory(devices: tuple[Any, ...]) -> int:
+    if text := os.environ.get("JBENCH_MEMORY"):
+        if not (size := parse_size("JBENCH_MEMORY", text)):
+            raise InputError("JBENCH_MEMORY must be more than 0.")
+        return size
+    stats = devices[0].memory_stats() or {}
+    if devices[0].platform != "cpu" and "bytes_limit" in stats:
+        return int(0.9 * (stats["bytes_limit"] - stats.get("bytes_in_use", 0)))
+    return int(0.7 * host_memory() / len(devices))
+
+
+@functools.cache
+def _processor() -> str:
+    with contextlib.suppress(OSError), open("/proc/cpuinfo") as file:
+        lines = file.read(8192).split("\n\n")[0].splitlines()
+        return "".join(line for line in lines if line.startswith(("model name", "flags", "Features")))
+    return platform.machine() + platform.processor()

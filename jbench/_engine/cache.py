@@ -1,0 +1,127 @@
+"""The disk cache: lists of arrays under content keys. Any failure of the disk costs speed only."""
+
+import contextlib
+import hashlib
+import json
+import math
+import os
+import re
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from jbench._files import TEMPORARY, parse_size, write_atomic
+
+_MAGIC = b"jbench-run-1\n"
+_BLOCK = 4096
+_ENTRY = re.compile(r"[0-9a-f]{64}\.run")
+
+
+def encode(key: str, arrays: Sequence[np.ndarray]) -> bytes:
+    """A magic line, a checksum, a JSON line of shapes and dtypes, and the raw values."""
+    header = json.dumps([[a.dtype.name, a.shape] for a in arrays]).encode()
+    body = b"".join([header, b"\n", *(a.tobytes() for a in arrays)])
+    return _MAGIC + _checksum(key, body) + body
+
+
+def decode(key: str, blob: bytes) -> list[np.ndarray] | None:
+    """The arrays, or None if the bytes are damaged or belong to another key."""
+    start = len(_MAGIC) + 32
+    if blob[:start] != _MAGIC + _checksum(key, memoryview(blob)[start:]):
+        return None
+    offset = blob.index(b"\n", start) + 1
+    arrays = []
+    for dtype, shape in json.loads(blob[start:offset]):
+        arrays.append(np.frombuffer(blob, dtype, math.prod(shape), offset).reshape(shape).copy())
+        offset += arrays[-1].nbytes
+    return arrays
+
+
+def _checksum(key: str, body: bytes | memoryview) -> bytes:
+    digest = hashlib.sha256(key.encode())
+    digest.update(body)
+    return digest.digest()
+
+
+class DiskCache:
+    """A folder of entries, bounded in size by dropping the least recently used.
+
+    Each write appends one byte per disk block to a ledger file, so the ledger's length tells any
+    process how full the cache is without a lock or a scan.
+    """
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self.folder = folder or default_folder()
+        self.limit = parse_size("JBENCH_CACHE_SIZE", os.environ.get("JBENCH_CACHE_SIZE") or "2GB")
+        self._ledger = self.folder / "jbench-ledger"
+
+    def has(self, key: str) -> bool:
+        return os.path.exists(self._path(key))
+
+    def get(self, key: str) -> list[np.ndarray] | None:
+        blob = self.read(key)
+        return None if blob is None else decode(key, blob)
+
+    def put(self, key: str, arrays: Sequence[np.ndarray]) -> None:
+        if sum(a.nbytes for a in arrays) <= self.limit / 8:
+            self.write(key, encode(key, arrays))
+
+    def read(self, key: str) -> bytes | None:
+        path, blob = self._path(key), None
+        with contextlib.suppress(OSError):
+            blob = path.read_bytes()
+            os.utime(path)
+        return blob
+
+    def write(self, key: str, blob: bytes) -> None:
+        path = self._path(key)
+        with contextlib.suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with self._ledger.open("ab") as ledger:
+                ledger.write(b"." * _blocks(len(blob)))
+                used = ledger.tell() * _BLOCK
+            write_atomic(path, blob, durable=False)
+            if used > self.limit:
+                self.trim(int(0.8 * self.limit))
+
+    def usage(self) -> tuple[int, int]:
+        """The number of entries and their size on disk."""
+        sizes = [size for _, size, _ in self._entries()]
+        return len(sizes), sum(sizes)
+
+    def trim(self, size: int) -> None:
+        """Drop the oldest entries until at most `size` bytes remain. Other files are never touched."""
+        entries = sorted(self._entries(), reverse=True)
+        total = sum(entry[1] for entry in entries)
+        while entries and total > size:
+            _, freed, path = entries.pop()
+            path.unlink(missing_ok=True)
+            total -= freed
+        for stray in self.folder.glob(f"runs/??/{TEMPORARY}"):
+            with contextlib.suppress(OSError):
+                if stray.stat().st_mtime < time.time() - 3600:
+                    stray.unlink()
+        if self._ledger.exists():
+            os.truncate(self._ledger, total // _BLOCK)
+
+    def _entries(self) -> Iterator[tuple[float, int, Path]]:
+        for path in self.folder.glob("runs/??/*.run"):
+            with contextlib.suppress(OSError):
+                if _ENTRY.fullmatch(path.name):
+                    stat = path.stat()
+                    yield stat.st_mtime, _blocks(stat.st_size) * _BLOCK, path
+
+    def _path(self, key: str) -> Path:
+        return self.folder / "runs" / key[:2] / f"{key}.run"
+
+
+def default_folder() -> Path:
+    if chosen := os.environ.get("JBENCH_CACHE_DIR"):
+        return Path(os.path.expanduser(chosen))
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "jbench"
+
+
+def _blocks(size: int) -> int:
+    return -(-size // _BLOCK)

@@ -1,0 +1,269 @@
+"""A traced function of one run, compiled for many runs at a time and named by its content."""
+
+import collections
+import dataclasses
+import functools
+import hashlib
+import threading
+import time
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
+
+from jbench._engine import jaxprs
+from jbench._engine.backend import Backend, compile_with
+from jbench._engine.tracing import Traced
+from jbench._errors import InputError
+from jbench._files import format_size
+from jbench._recipe import PyTree
+from jbench._version import VERSION
+
+SEEDS_PER_CALL = 8
+_QUICK_WORK = 1e8  # a program this small takes longer to optimise than to run a few dozen times
+_KEPT = 48
+_executables: collections.OrderedDict[Any, Future[Any]] = collections.OrderedDict()
+_executables_lock = threading.Lock()
+
+
+@dataclasses.dataclass
+class Clock:
+    """What one arm cost. Seconds are summed over threads, so they can exceed the time that passed."""
+
+    trace_s: float = 0.0
+    compile_s: float = 0.0
+    run_s: float = 0.0
+    compilations: int = 0
+    training_compilations: int = 0
+    training_calls: int = 0
+    runs_trained: int = 0
+    runs_cached: int = 0
+
+    def __post_init__(self) -> None:
+        self._lock = threading.Lock()
+
+    def add(self, **amounts: float) -> None:
+        with self._lock:
+            for name, amount in amounts.items():
+                setattr(self, name, getattr(self, name) + amount)
+
+    def totals(self) -> dict[str, float]:
+        return {field.name: round(getattr(self, field.name), 3) for field in dataclasses.fields(self)}
+
+
+class Program:
+    """Compiles a `Traced` for a leading axis of runs, whose length is the call's width.
+
+    Args:
+        name: The name of the compiled function.
+        traced: The function of one run.
+        backend: Where it runs.
+        clock: What its time is charged to.
+        batched: Whether it takes several runs a call on a CPU too. Other programs take one there,
+            which compiles fastest.
+        shared: The inputs that all runs of a call have in common.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        traced: Traced,
+        backend: Backend,
+        clock: Clock,
+        *,
+        batched: bool = False,
+        shared: Sequence[str] = (),
+    ) -> None:
+        self.name, self.traced, self.backend, self.clock = name, traced, backend, clock
+        self.batched, self.shared = batched or backend.wide, shared
+        self.devices = backend.devices if self.batched else backend.devices[:1]
+        self.options = backend.options(quick=name != "train" and traced.work < _QUICK_WORK)
+        self.pure = not jaxprs.calls_host(traced.jaxpr)
+        self._lowered: dict[tuple[int, int], Any] = {}
+        self._compiled: dict[int, Any] = {}
+        self._needs: dict[int, int] = {}
+        self._lock = threading.RLock()
+        self._io_bytes = jaxprs.n_bytes((traced.select(traced.inputs), traced.out))
+        if self._io_bytes + jaxprs.n_bytes(traced.consts) > backend.memory:
+            raise self.too_large(self._io_bytes + jaxprs.n_bytes(traced.consts))
+        self.max_width = self._fitting_width() if self.batched else 1
+
+    @functools.cached_property
+    def key(self) -> str:
+        """A hash of the lowered text, every constant, the inputs read, the versions and the device."""
+        digest = hashlib.sha256()
+        text = self.lower(SEEDS_PER_CALL if self.batched else 1, 1).as_text()
+        digest.update(repr((VERSION, self.backend.identity, self.options, self.traced.paths, text)).encode())
+        for const in (*self.traced.consts, *jaxprs.inner_constants(self.traced.jaxpr)):
+            array = jaxprs.to_numpy(const)
+            digest.update(repr((array.shape, array.dtype)).encode())
+            digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+        if not self.pure:
+            digest.update(uuid.uuid4().bytes)
+        return digest.hexdigest()
+
+    def width_for(self, n: int) -> int:
+        """The width of the next call when `n` runs wait. A width already compiled is preferred."""
+        if not self.backend.wide:
+            return min(self.max_width, self._rounded(SEEDS_PER_CALL))
+        wanted = min(self.max_width, self._rounded(max(n, SEEDS_PER_CALL)))
+        near = [w for w in self._compiled if wanted / 2 <= w <= min(8 * wanted, self.max_width)]
+        return min(near, key=lambda w: (w < wanted, abs(w - wanted)), default=wanted)
+
+    def narrow(self, width: int) -> None:
+        """After running out of memory at `width`: halve it, or give up if it was one run a device."""
+        if width <= len(self.devices):
+            raise self.too_large(max(self._needs.get(width, 0), self._io_bytes))
+        self.max_width = min(self.max_width, self._rounded(width // 2, down=True))
+
+    def too_large(self, size: int) -> InputError:
+        return InputError(
+            f"One run does not fit in memory: its {self.name} program needs {format_size(size)} or more, "
+            f"and {format_size(self.backend.memory)} is available. Use a smaller model, batch or data "
+            "set, or set JBENCH_MEMORY if more can be used."
+        )
+
+    def function(self, width: int, n_devices: int = 1) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+        """The jitted function for `width` runs, and the shapes of its arguments."""
+        traced = self.traced
+        mapped = [name not in self.shared for name, _ in traced.paths]
+
+        def many(consts: list[Any], each: list[Any], common: list[Any]) -> list[Any]:
+            def one(own: list[Any]) -> list[Any]:
+                sources = {True: iter(own), False: iter(common)}
+                return traced.evaluate(consts, [next(sources[is_mapped]) for is_mapped in mapped])
+
+            if width == n_devices:
+                return [jnp.asarray(out)[None] for out in one([a[0] for a in each])]
+            if self.backend.vmap or not each:
+                return jax.vmap(one, axis_size=width // n_devices)(each)
+            return jax.lax.map(one, each)
+
+        split, whole = self._shardings(n_devices)
+        fn: Any = many
+        if n_devices > 1:
+            specs = (whole.spec, split.spec, whole.spec)
+            fn = jax.shard_map(many, mesh=split.mesh, in_specs=specs, out_specs=split.spec, check_vma=False)
+        fn.__name__ = f"jbench_{self.name}"
+        each, common = self._partition(traced.select(traced.inputs))
+        arguments = (
+            [jax.ShapeDtypeStruct(jnp.shape(c), jax.typeof(c).dtype) for c in traced.consts],
+            [jax.ShapeDtypeStruct((width, *a.shape), a.dtype) for a in each],
+            [jax.ShapeDtypeStruct(a.shape, a.dtype) for a in common],
+        )
+        return jax.jit(fn, in_shardings=(whole, split, whole), out_shardings=split), arguments
+
+    def lower(self, width: int, n_devices: int) -> Any:
+        with self._lock:
+            if (width, n_devices) not in self._lowered:
+                start = time.perf_counter()
+                fn, arguments = self.function(width, n_devices)
+                self._lowered[width, n_devices] = fn.lower(*arguments)  # type: ignore[attr-defined]
+                self.clock.add(trace_s=time.perf_counter() - start)
+            return self._lowered[width, n_devices]
+
+    def executable(self, width: int) -> Any:
+        """The compiled program. Equal programs, in either arm or an earlier call, compile once."""
+        if width not in self._compiled:
+            name = (self.key, width, self.devices)
+            with _executables_lock:
+                mine = name not in _executables
+                future = _executables.setdefault(name, Future())
+                _executables.move_to_end(name)
+                while len(_executables) > _KEPT:
+                    _executables.popitem(last=False)
+            if mine:
+                try:
+                    future.set_result(self._compile(width))
+                except BaseException as error:
+                    _executables.pop(name, None)
+                    future.set_exception(error)
+            self._compiled[width] = future.result()
+        return self._compiled[width]
+
+    def __call__(self, width: int, inputs: Mapping[str, PyTree]) -> PyTree:
+        """Run on inputs stacked `width` deep. The output is stacked too, and still on the device."""
+        executable = self.executable(width)
+        if width not in self._needs:
+            stats = executable.memory_analysis()
+            parts = ("temp_size_in_bytes", "argument_size_in_bytes", "output_size_in_bytes")
+            self._needs[width] = sum(getattr(stats, part, 0) for part in parts)
+        if self._needs[width] > self.backend.memory:
+            raise MemoryError  # said now, because a CPU that runs out kills the process
+        start = time.perf_counter()
+        out = jax.block_until_ready(executable(self._consts, *self._partition(self.traced.select(inputs))))
+        self.clock.add(run_s=time.perf_counter() - start)
+        return self.traced.unflatten(out)
+
+    def place(self, tree: PyTree) -> PyTree:
+        """Stacked inputs, moved to the devices once for several calls."""
+        return jax.device_put(tree, self._shardings(len(self.devices))[0])
+
+    def bytes_for(self, width: int) -> int:
+        """An estimate of one device's memory in a call of this width."""
+        runs = width // len(self.devices)
+        return 2 * runs * self._io_bytes + (runs if self.backend.vmap else 1) * self._scratch_bytes
+
+    @functools.cached_property
+    def _scratch_bytes(self) -> int:
+        return jaxprs.peak_bytes(self.traced.jaxpr)
+
+    @functools.cached_property
+    def _consts(self) -> list[Any]:
+        return jax.device_put(self.traced.consts, self._shardings(len(self.devices))[1])
+
+    def _compile(self, width: int) -> Any:
+        lowered = self.lower(width, len(self.devices))
+        start = time.perf_counter()
+        compiled = compile_with(lowered, self.options)
+        self.clock.add(
+            compile_s=time.perf_counter() - start, compilations=1, training_compilations=self.name == "train"
+        )
+        return compiled
+
+    def _fitting_width(self) -> int:
+        width = 4096 * len(self.devices)
+        while width > len(self.devices) and self.bytes_for(width) > self.backend.memory:
+            width //= 2
+        return width
+
+    def _rounded(self, width: int, down: bool = False) -> int:
+        n = len(self.devices)
+        return n * max(1, width // n if down else -(-width // n))
+
+    def _partition(self, leaves: list[Any]) -> tuple[list[Any], list[Any]]:
+        pairs = list(zip(self.traced.paths, leaves, strict=True))
+        return (
+            [leaf for (name, _), leaf in pairs if name not in self.shared],
+            [leaf for (name, _), leaf in pairs if name in self.shared],
+        )
+
+    def _shardings(self, n_devices: int) -> tuple[Any, Any]:
+        if n_devices == 1:
+            return (SingleDeviceSharding(self.devices[0]),) * 2
+        mesh = Mesh(np.array(self.devices), ("runs",))
+        return NamedSharding(mesh, PartitionSpec("runs")), NamedSharding(mesh, PartitionSpec())
+
+
+def stack(trees: Sequence[PyTree], width: int) -> PyTree:
+    """Stack the runs' trees, repeating the last to fill the width."""
+    padded = [*trees, *[trees[-1]] * (width - len(trees))]
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *padded)
+
+
+def unstack(tree: PyTree, n: int) -> list[PyTree]:
+    """The first `n` runs of a stacked tree, in host memory."""
+    leaves, structure = jax.tree.flatten(tree)
+    leaves = [np.asarray(leaf) for leaf in leaves]
+    return [jax.tree.unflatten(structure, [np.array(leaf[i]) for leaf in leaves]) for i in range(n)]
+
+
+def release_executables() -> None:
+    """Forget every compiled program that no comparison still holds."""
+    with _executables_lock:
+        _executables.clear()

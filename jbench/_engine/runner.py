@@ -1,0 +1,130 @@
+"""Running many runs: cut into calls, spread over threads, devices and hosts."""
+
+import contextlib
+import dataclasses
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from typing import Any
+
+import jax
+
+from jbench._engine import hosts
+from jbench._engine.backend import Backend
+from jbench._engine.program import SEEDS_PER_CALL
+from jbench._engine.stages import Job, Run, Stage
+from jbench._engine.training import Training
+from jbench._machine import cores
+from jbench._recipe import PyTree
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Task:
+    """Runs that share a training program, and the stages wanted of each."""
+
+    training: Training
+    runs: Sequence[Run]
+    wanted: Mapping[str, Stage]
+    keep: Callable[[str, PyTree], PyTree] = lambda name, value: value
+
+
+class Runner:
+    """Owns the threads of one comparison. Leaving its block stops them after their current call."""
+
+    def __init__(self, backend: Backend, advance: Callable[[float], None]) -> None:
+        self.backend, self.advance = backend, advance
+        self._stop = threading.Event()
+        self._compilers = ThreadPoolExecutor(max(2, min(cores(), 8)), "jbench-compile")
+        self._workers = ThreadPoolExecutor(backend.threads, "jbench-run")
+        self._memory = threading.Condition()
+        self._in_use = 0
+
+    def __enter__(self) -> "Runner":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._stop.set()
+        for pool in (self._compilers, self._workers):
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def warm(self, stages: Sequence[Stage], run: Run, n: int) -> None:
+        """Start compiling, for `n` runs like this one, whatever the cache cannot answer."""
+        for stage in dict.fromkeys(missing for stage in stages for missing in stage.missing(run)):
+            width = stage.program.width_for(n)
+            for program in stage.programs:
+                self._submit(self._compilers, program.executable, width)
+
+    def run(self, tasks: Sequence[Task]) -> list[list[dict[str, PyTree]]]:
+        """For each task and each of its runs, the outputs of the wanted stages."""
+        for task in tasks:  # here, not on the workers: lowering is Python, and errors belong to the caller
+            for stage in task.wanted.values():
+                stage.key(task.runs[0])
+        owned = hosts.share([len(task.runs) for task in tasks])
+        chunks = [(t, chunk) for t, task in enumerate(tasks) for chunk in self._chunks(task, owned[t], tasks)]
+        chunks.sort(key=lambda item: item[1][0] / len(tasks[item[0]].runs))  # the arms share a seed's data
+        results: list[list[Any]] = [[None] * len(task.runs) for task in tasks]
+        with hosts.together():
+            futures = [self._submit(self._workers, self._job, tasks[t], chunk) for t, chunk in chunks]
+            _wait(futures)
+        for (t, chunk), future in zip(chunks, futures, strict=True):
+            for i, value in zip(chunk, future.result(), strict=True):
+                results[t][i] = value
+        if jax.process_count() > 1:
+            like = [
+                {name: task.keep(name, stage.out) for name, stage in task.wanted.items()} for task in tasks
+            ]
+            hosts.fill_in(results, like)
+        return results
+
+    def _chunks(self, task: Task, indices: range, tasks: Sequence[Task]) -> list[range]:
+        size = task.training.program.width_for(len(indices))
+        one_call = len(task.runs) <= SEEDS_PER_CALL
+        if not (self.backend.vmap or one_call or len(self.backend.devices) > 1):
+            # A sequential map loses nothing in a part-filled call, so use as many calls as cores.
+            size = min(size, -(-sum(len(other.runs) for other in tasks) // self.backend.threads))
+        return [indices[start : start + size] for start in range(0, len(indices), size)]
+
+    def _job(self, task: Task, chunk: range) -> list[dict[str, PyTree]]:
+        runs, program, trained = [task.runs[i] for i in chunk], task.training.program, [0.0]
+
+        def advance(amount: float) -> None:
+            trained[0] += amount
+            self.advance(amount)
+
+        job = Job(self._stop, advance)
+        with self._reserved(program.bytes_for(program.width_for(len(runs)))):
+            outputs = {name: stage.get(runs, job) for name, stage in task.wanted.items()}
+        program.clock.add(runs_cached=max(0, len(runs) - round(trained[0])))
+        self.advance(max(0, len(runs) - trained[0]))
+        return [
+            {name: task.keep(name, values[i]) for name, values in outputs.items()} for i in range(len(runs))
+        ]
+
+    @contextlib.contextmanager
+    def _reserved(self, size: int) -> Iterator[None]:
+        """Wait until this job fits in memory beside those already running."""
+        with self._memory:
+            self._memory.wait_for(lambda: not self._in_use or self._in_use + size <= self.backend.memory)
+            self._in_use += size
+        try:
+            yield
+        finally:
+            with self._memory:
+                self._in_use -= size
+                self._memory.notify_all()
+
+    def _submit(self, pool: ThreadPoolExecutor, fn: Callable[..., Any], *args: Any) -> Future[Any]:
+        def call() -> Any:
+            with self.backend.entered():
+                return fn(*args)
+
+        return pool.submit(call)
+
+
+def _wait(futures: Sequence[Future[Any]]) -> None:
+    """Wait for all, raising the first error. It wakes often, so that Ctrl-C is heard on any platform."""
+    pending = set(futures)
+    while pending:
+        done, pending = wait(pending, timeout=0.25, return_when=FIRST_EXCEPTION)
+        for future in done:
+            future.result()

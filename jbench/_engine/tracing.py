@@ -1,0 +1,126 @@
+"""Tracing a function of one run: afresh, once, and with everything it closes over laid bare."""
+
+import contextlib
+import dataclasses
+import functools
+import itertools
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import jax
+from jax.interpreters import partial_eval
+
+from jbench._engine import jaxprs, meaning
+from jbench._recipe import PyTree
+
+# JAX caches traces by function identity, so a jitted helper or a scan body keeps the old value of a
+# global that has since changed. This context is part of that cache's key: a new value for each
+# comparison makes every lookup miss, and leaves the caller's own compiled functions alone.
+_GENERATION = jax.make_user_context()
+_GENERATIONS = itertools.count(1)
+_LOCK = threading.RLock()  # Flax's interceptors and users' ideas need not be thread-safe
+
+
+class Tracing:
+    """The settings under which all of one comparison's programs are traced."""
+
+    def __init__(self, precision: str) -> None:
+        self.precision, self.generation = precision, next(_GENERATIONS)
+
+    @contextlib.contextmanager
+    def __call__(self) -> Iterator[None]:
+        with _LOCK, _GENERATION(self.generation), jax.default_matmul_precision(self.precision):
+            yield
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class RawKey:
+    """A PRNG key as plain integers, so that it can be held by NumPy and stored."""
+
+    data: Any
+    impl: Any = dataclasses.field(metadata={"static": True})
+
+
+def freeze(tree: PyTree) -> PyTree:
+    """Replace typed PRNG keys by `RawKey`s."""
+    return jax.tree.map(
+        lambda a: RawKey(jax.random.key_data(a), jax.random.key_impl(a)) if jaxprs.is_key(a) else a, tree
+    )
+
+
+def thaw(tree: PyTree) -> PyTree:
+    """Undo `freeze`."""
+    return jax.tree.map(
+        lambda a: jax.random.wrap_key_data(a.data, impl=a.impl) if isinstance(a, RawKey) else a,
+        tree,
+        is_leaf=lambda a: isinstance(a, RawKey),
+    )
+
+
+def shapes(tree: PyTree) -> PyTree:
+    return jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype), tree)
+
+
+class Traced:
+    """`fn(**inputs)` as a jaxpr, without dead code and with its closed-over arrays as leading arguments.
+
+    The user's Python runs once, here. What is hashed and what is compiled both come from this jaxpr,
+    so they cannot disagree.
+
+    Attributes:
+        consts: The closed-over arrays the program reads.
+        inputs: The shapes of all inputs, by name.
+        paths: The path of each input array the program reads.
+        out: The shapes of its output.
+    """
+
+    def __init__(self, fn: Callable[..., PyTree], **inputs: PyTree) -> None:
+        closed, out = jax.make_jaxpr(lambda given: freeze(fn(**thaw(given))), return_shape=True)(inputs)
+        self.inputs, self.out = inputs, shapes(out)
+        located = jax.tree.leaves_with_path(inputs)
+        whole = jax.make_jaxpr(lambda consts, flat: jax.core.eval_jaxpr(closed.jaxpr, consts, *flat))(
+            list(closed.consts), [leaf for _, leaf in located]
+        )
+        self.jaxpr, used = partial_eval.dce_jaxpr(whole.jaxpr, [True] * len(whole.jaxpr.outvars))
+        self.consts = list(itertools.compress(closed.consts, used))
+        self._masks: dict[str, list[bool]] = {name: [] for name in sorted(inputs)}
+        self.paths: list[tuple[str, str]] = []
+        for (path, _), is_used in zip(located, used[len(closed.consts) :], strict=True):
+            self._masks[path[0].key].append(is_used)
+            if is_used:
+                self.paths.append((path[0].key, jax.tree_util.keystr(path[1:])))
+
+    def reads(self, name: str, key: str | None = None) -> bool:
+        """Whether the program depends on an input, or on one entry of an input that is a dict."""
+        return any(self._masks.get(name, ())) if key is None else (name, f"[{key!r}]") in self.paths
+
+    def select(self, inputs: Mapping[str, PyTree]) -> list[Any]:
+        """The arrays the program reads, in its order. Inputs it does not read may be left out."""
+        return [
+            leaf
+            for name, mask in self._masks.items()
+            if any(mask)
+            for leaf in itertools.compress(jax.tree.leaves(inputs[name]), mask)
+        ]
+
+    def evaluate(self, consts: list[Any], leaves: list[Any]) -> list[Any]:
+        return jax.core.eval_jaxpr(self.jaxpr, (), *consts, *leaves)
+
+    def unflatten(self, leaves: list[Any]) -> PyTree:
+        return jax.tree.unflatten(jax.tree.structure(self.out), leaves)
+
+    def __call__(self, **inputs: PyTree) -> PyTree:
+        """Inline the program into another trace."""
+        return thaw(self.unflatten(self.evaluate(self.consts, self.select(freeze(inputs)))))
+
+    @functools.cached_property
+    def work(self) -> float:
+        return jaxprs.work(self.jaxpr)
+
+    def expression(self, hyper: Mapping[str, float]) -> list[int]:
+        """What the program computes when its `hyper` input has these values; see `meaning`."""
+        known = {("hyper", f"[{name!r}]"): float(value) for name, value in hyper.items()}
+        inputs = [*map(meaning.constant, self.consts), *(known.get(path, path) for path in self.paths)]
+        return meaning.expression(self.jaxpr, inputs)

@@ -1,0 +1,155 @@
+"""`jbench.audit`: recompute reports from their scores and say what to doubt."""
+
+import dataclasses
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from jbench._errors import InputError
+from jbench._files import PathLike
+from jbench._report import doubts, prose, recheck
+from jbench._report.result import Result, load
+from jbench._report.study import Study, items
+from jbench._stats.mechanism import overall
+from jbench._stats.multiple import benjamini_hochberg
+from jbench._stats.paired import ALPHA, BETTER
+from jbench._views import html, terminal
+from jbench._views.summary import Table
+
+_ENDINGS = (".json", ".txt", ".md")
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Audit:
+    """The audit of many reports.
+
+    Attributes:
+        reports: One record for each report read, for `pandas.DataFrame`. For a win, `fdr` is
+            `"survives"`, `"needs more seeds"` or `"does not survive"`.
+        errors: The path and the cause for each file that could not be read.
+    """
+
+    reports: list[dict[str, Any]]
+    errors: list[dict[str, str]]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"reports": self.reports, "errors": self.errors}
+
+    def _table(self) -> Table:
+        rows = [
+            [
+                row["path"],
+                row["verdict"],
+                prose.percent(row["delta_rel_pct"]),
+                f"{row['p_value']:.3g}",
+                "yes" if row["trusted"] else "NO",
+                row["fdr"] or "",
+                ", ".join(dict.fromkeys(warning["code"] for warning in row["warnings"])),
+            ]
+            for row in self.reports
+        ]
+        wins = [row for row in self.reports if row["fdr"]]
+        survivors = [row for row in wins if row["fdr"] == "survives"]
+        title = (
+            f"Reports: {len(rows)}. Wins: {len(wins)}. Surviving a 5% false-discovery rate: {len(survivors)}. "
+            f"Of those, trusted: {sum(row['trusted'] for row in survivors)}. Unreadable files: {len(self.errors)}."
+        )
+        return Table(
+            title, ["report", "verdict", "effect", "p", "trusted", "after correction", "doubts"], rows
+        )
+
+    def __str__(self) -> str:
+        return "\n".join(
+            [terminal.titled(self._table()), *(terminal.plain(e["message"]) for e in self.errors)]
+        )
+
+    def __repr__(self) -> str:
+        return f"<Audit. {self._table().title}>"
+
+    def _repr_html_(self) -> str:
+        return html.card(html.table(self._table()) + html.notes([error["message"] for error in self.errors]))
+
+
+def audit(path: PathLike | Sequence[PathLike]) -> Any:
+    """Recompute every statistic of a report from its per-seed scores, and list what to doubt.
+
+    A file gives a `Result` whose verdict and p-value are the recomputed ones; the stated figures stay
+    in its report. A folder, or a list of paths, gives a table with a false-discovery correction over
+    all of it, as `.reports` and `.errors`.
+
+    Example:
+        >>> [warning.code for warning in jbench.audit("old_report.txt").warnings]
+        >>> print(jbench.audit("reports/"))
+    """
+    if isinstance(path, str | os.PathLike):
+        return audit_many([path]) if Path(path).expanduser().is_dir() else audit_one(path)
+    return audit_many(path)
+
+
+def audit_one(path: PathLike) -> Result:
+    study = load(path)._study
+    found = [*recheck.mismatches(study), *recheck.tuned_on_test(study), *doubts.find(study)]
+    codes = {doubt.code for doubt in found}
+    kept = [
+        (raw, d)
+        for raw, d in zip(items(study.bench.get("warnings")), doubts.stored(study), strict=True)
+        if d.code not in codes
+    ]
+    bench = {
+        **study.bench,
+        "audit": {"comparison": study.test.to_dict(), **overall(study.test.verdict, study.mechanism_ok)},
+    }
+    doubts.attach(bench, [*found, *(doubt for _, doubt in kept)])
+    bench["warnings"][len(found) :] = [raw for raw, _ in kept]  # as written, with any keys of their own
+    result = Result({**study.outer, "bench_report": bench})
+    result._study.test = study.test
+    return result
+
+
+def audit_many(paths: Sequence[PathLike]) -> Audit:
+    reports, errors = [], []
+    for file in dict(_files(paths)).values():
+        try:
+            reports.append(_record(file, audit_one(file)._study))
+        except InputError as error:
+            errors.append({"path": str(file), "message": str(error)})
+    if not reports and not errors:
+        raise InputError(
+            f"No report in {', '.join(map(os.fspath, paths))}: no file ends in {', '.join(_ENDINGS)}."
+        )
+    for row, q in zip(reports, benjamini_hochberg([row["p_value"] for row in reports]), strict=True):
+        at_floor = row["p_value"] <= row.pop("smallest_p") * (1 + 1e-9)
+        status = "survives" if q < ALPHA else "needs more seeds" if at_floor else "does not survive"
+        row |= {"q_value": q, "fdr": status if row["verdict"] == BETTER else None}
+    return Audit(reports, errors)
+
+
+def _record(file: Path, study: Study) -> dict[str, Any]:
+    test = study.test
+    return {
+        "path": str(file),
+        "track": study.track,
+        "verdict": test.verdict,
+        "p_value": test.p_value,
+        "smallest_p": test.smallest_p,
+        "n_pairs": test.n_pairs,
+        "delta_mean": test.delta_mean,
+        "delta_rel_pct": test.delta_rel_pct,
+        "trusted": bool(study.trusted),
+        "warnings": [vars(doubt) for doubt in doubts.stored(study)],
+    }
+
+
+def _files(paths: Sequence[PathLike]) -> Iterator[tuple[str, Path]]:
+    """Each file under its real path, so that one named twice is counted once."""
+    for path in (Path(path).expanduser() for path in paths):
+        if not path.is_dir():
+            yield os.path.realpath(path), path
+            continue
+        is_campaign = (path / "campaign.json").is_file() and (path / "reports").is_dir()
+        for folder, folders, names in os.walk(path / "reports" if is_campaign else path):
+            folders[:] = sorted(name for name in folders if not name.startswith("."))
+            for file in (Path(folder, name) for name in sorted(names) if not name.startswith(".")):
+                if file.suffix.lower() in _ENDINGS and (file.is_file() or not file.exists()):
+                    yield os.path.realpath(file), file

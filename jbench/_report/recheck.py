@@ -1,0 +1,152 @@
+"""Holding a report's stated figures against its own scores."""
+
+import math
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from jbench._report.doubts import Doubt
+from jbench._report.study import Study, flag, items, number, table, text
+from jbench._stats import signflip
+from jbench._stats.mechanism import overall
+from jbench._stats.paired import ALPHA, BETTER, NO_WIN, WORSE, mean_and_std
+
+_ROUNDED_FACTOR = 1e-3  # older reports round the t factor of mde to 2.365
+_FIGURES = ("delta_mean", "delta_rel_pct", "sd_diff", "mde", "mde_rel_pct", "mde_80", "mde_80_rel_pct")
+_COUNTS = (
+    "idea_wins",
+    "n_pairs",
+    "ties",
+    "baseline_diverged",
+    "idea_diverged",
+    "seeds_needed",
+    "win_probability",
+)
+
+
+def mismatches(study: Study) -> list[Doubt]:
+    """One warning that lists every stated figure or verdict that the scores do not give."""
+    wrong = [
+        f"{name} is {stated!r:.40} but the scores give {_shown(true)}"
+        for name, stated, true in _differing(study)
+    ]
+    if not wrong:
+        return []
+    more = f"; and {len(wrong) - 6} more" if len(wrong) > 6 else ""
+    return [Doubt("mismatch", f"{'; '.join(wrong[:6])}{more}. Run the comparison again.", True)]
+
+
+def tuned_on_test(study: Study) -> list[Doubt]:
+    """A sweep mean that is the mean of the first 4 test seeds, or of all of them."""
+    tuning = items(study.protocol.get("tuning_seeds"))
+    if tuning and not any(seed in study.seeds for seed in tuning):
+        return []
+    for arm in study.arms:
+        for count in (4, study.n):
+            mean = mean_and_std(arm.scores[:count])[0]
+            if mean is not None and any(
+                t.mean is not None and _agrees(t.mean, mean, 0, digits=5) for t in arm.sweep
+            ):
+                certain = not _discrete(np.concatenate([other.scores for other in study.arms]))
+                which = f"all {study.n}" if count >= study.n else "the first 4"
+                chance = "" if certain else " These scores are discrete, so it may be chance."
+                message = (
+                    f"{'Tuning used' if certain else 'It is possible that tuning used'} the test scores: a "
+                    f"sweep mean of the {arm.role} equals its mean over {which} test seeds.{chance} That "
+                    "favours the arm with more configurations. Tune on separate seeds."
+                )
+                return [Doubt("tuned_on_test", message, certain and study.test.verdict == BETTER)]
+    return []
+
+
+def _differing(study: Study) -> Iterator[tuple[str, Any, Any]]:
+    test, stated = study.test, study.stated
+    finite = np.abs([score for arm in study.arms for score in arm.scores if math.isfinite(score)] or [0.0])
+    noise = 2e-7 * float(finite.max())  # figures may have been worked out in float32
+    percent_noise = 100 * noise / abs(study.baseline.mean or math.inf)
+    figures: list[tuple[str, dict[str, Any], str, Any, float]] = [
+        ("n_seeds", study.bench, "n_seeds", study.n, 0)
+    ]
+    for arm in study.arms:
+        for key, true in (("mean", arm.mean), ("std", arm.std), ("n", study.n)):
+            figures.append((f"the {arm.role}'s {key}", arm.stated, key, true, 0 if key == "n" else noise))
+    for key in _FIGURES:
+        true, slack = getattr(test, key), percent_noise if key.endswith("pct") else noise
+        figures.append(
+            (key, stated, key, true, slack + (_ROUNDED_FACTOR * abs(true or 0) if "mde" in key else 0))
+        )
+    figures += [(key, stated, key, getattr(test, key), 0) for key in _COUNTS]
+    for name, holder, key, true, slack in figures:
+        if key in holder and not _agrees(holder[key], true, slack):
+            yield name, holder[key], true
+    for key, slack in (("per_seed_diffs", noise), ("ci95", noise), ("ci95_rel_pct", percent_noise)):
+        found, true = items(stated.get(key)), getattr(test, key) or ()
+        if key in stated and len(found) != len(true):
+            yield f"the length of {key}", len(found), len(true)
+        elif key in stated:
+            yield from (
+                (f"{key}[{i}]", a, b)
+                for i, (a, b) in enumerate(zip(found, true, strict=True))
+                if not _agrees(a, b, slack)
+            )
+    for arm in study.arms:
+        for trial in arm.sweep:
+            if len(trial.scores) and not _agrees(trial.mean, true := mean_and_std(trial.scores)[0], 0):
+                yield f"a sweep mean of the {arm.role}", trial.mean, true
+    yield from _differing_verdicts(study)
+
+
+def _differing_verdicts(study: Study) -> Iterator[tuple[str, Any, Any]]:
+    test, stated = study.test, study.stated
+    p, verdict = number(stated.get("p_value")), test.verdict
+    if "p_value" in stated and (
+        p is None or not (abs(p - test.p_value) <= _p_slack(study) or _agrees(p, test.p_value, 0))
+    ):
+        yield "p_value", stated["p_value"], test.p_value
+    elif p is not None and (p < ALPHA) != (test.p_value < ALPHA):  # its sampled p fell just across the line
+        improved = ((test.delta_mean or 0) < 0) == (study.direction == "lower")
+        verdict = NO_WIN if p >= ALPHA else BETTER if improved else WORSE
+    derived = overall(verdict, study.mechanism_ok)
+    claims = [(stated, "verdict", verdict), (stated, "system_worked", verdict == BETTER)]
+    claims += [(study.outer, key, derived[key]) for key in ("worked", "system_verdict", "practical_verdict")]
+    claims += [(table(stated.get("equivalence")), "equivalent", test.equivalent)]
+    yield from ((key, holder[key], true) for holder, key, true in claims if holder.get(key, true) != true)
+    confirmed = flag(study.signature.get("confirmed"))
+    if None not in (confirmed, study.mechanism_ok) and confirmed != study.mechanism_ok:
+        yield "mechanism_ok", study.outer["mechanism_ok"], int(bool(confirmed))
+
+
+def _p_slack(study: Study) -> float:
+    """Five standard errors of a p-value from 20,000 sign flips, unless the report names its test."""
+    if text(study.stated.get("test")):
+        return 1e-9
+    p, samplers = study.test.p_value, 1 + (study.n > signflip.MAX_EXACT)
+    return 5 * math.sqrt(samplers * p * (1 - p) / signflip.FLIPS) + 3 / signflip.FLIPS
+
+
+def _agrees(stated: Any, true: float | None, slack: float, digits: int = 3) -> bool:
+    """Equal within `slack`, or after rounding to the digits stated, if those are `digits` or more."""
+    value = number(stated)
+    if value is None or true is None:
+        return stated is None and true is None
+    last_place = 0.5 * 10.0 ** min(int(Decimal(repr(value)).as_tuple().exponent), 300)
+    rounding = 0 if isinstance(true, int) else min(last_place, 5 * 10.0**-digits * abs(true))
+    return abs(value - true) <= slack + 1e-6 * abs(true) + rounding * 1.001
+
+
+def _discrete(scores: np.ndarray) -> bool:
+    """Whether the scores look like counts out of one total, as accuracies and percentages do."""
+    values = np.unique(np.abs(scores[np.isfinite(scores)]))
+    if len(values) <= len(scores) // 2 or (values % 1 == 0).all():
+        return True
+    totals = np.arange(1, 20_001)
+    for share in values / 100 if values.max() > 1 else values:
+        counts = totals * min(share, 1e6)
+        totals = totals[np.abs(counts - counts.round()) <= 2e-7 * counts]
+    return len(totals) > 0 and values.max() <= 100
+
+
+def _shown(value: Any) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else repr(value)

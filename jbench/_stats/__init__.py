@@ -1,0 +1,1 @@
+"""Statistics on per-seed scores, in float64. Nothing here imports JAX."""

@@ -1,0 +1,79 @@
+"""Judging mechanism checks, and joining them with the verdict."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from jbench._stats.paired import ALPHA, BETTER, WORSE, judge, mean_and_std
+
+
+@dataclasses.dataclass(frozen=True)
+class Claim:
+    """What a check predicts, in plain numbers."""
+
+    near: float | None = None
+    tol: float | None = None
+    at_most: float | None = None
+    at_least: float | None = None
+    vs_baseline: str | None = None
+
+    def __str__(self) -> str:
+        parts = [
+            self.near is not None and f"{self.near:.4g} ± {self.tol:.4g}",
+            self.at_least is not None and f"at least {self.at_least:.7g}",
+            self.at_most is not None and f"at most {self.at_most:.7g}",
+            self.vs_baseline is not None and f"{self.vs_baseline} than the baseline",
+        ]
+        return ", ".join(part for part in parts if part)
+
+
+def judge_check(
+    claim: Claim, values: np.ndarray, baseline: np.ndarray | None, alpha_share: float
+) -> dict[str, Any]:
+    """A check's entry in the report. `confirmed` is None where the seeds cannot decide."""
+    mean = mean_and_std(values)[0]
+    entry: dict[str, Any] = {"predicted": str(claim), "observed": mean, "per_seed": values.tolist()}
+    entry |= {name: value for name, value in vars(claim).items() if value is not None}
+    held: list[bool | None] = [mean is not None]
+    if mean is not None:
+        entry["range"] = [float(values.min()), float(values.max())]
+        if claim.near is not None and claim.tol is not None:
+            held.append(abs(mean - claim.near) <= claim.tol)
+        if claim.at_most is not None:
+            held.append(bool(values.max() <= max(claim.at_most, _single(claim.at_most))))
+        if claim.at_least is not None:
+            held.append(bool(values.min() >= min(claim.at_least, _single(claim.at_least))))
+    if claim.vs_baseline is not None and baseline is not None:
+        test = judge(baseline, values, claim.vs_baseline, alpha_share=alpha_share)
+        entry |= {
+            "baseline_observed": mean_and_std(baseline)[0],
+            "baseline_per_seed": baseline.tolist(),
+            "p_value": test.p_value,
+        }
+        too_few = 2.0 ** (1 - test.n_pairs) / alpha_share >= ALPHA
+        held.append(None if too_few or test.baseline_diverged else test.verdict == BETTER)
+    return entry | {"confirmed": all_confirmed(held)}
+
+
+def all_confirmed(outcomes: Iterable[bool | None]) -> bool | None:
+    """False if any failed; else None if any is undecided or there are none; else True."""
+    found = set(outcomes)
+    return False if False in found else None if None in found or not found else True
+
+
+def overall(verdict: str, confirmed: bool | None) -> dict[str, Any]:
+    """The report's outer verdicts."""
+    return {
+        "worked": verdict == BETTER,
+        "system_verdict": "worked" if verdict == BETTER else "partial" if confirmed else "failed",
+        "practical_verdict": {BETTER: "helps", WORSE: "harms"}.get(verdict, "inconclusive"),
+        "mechanism_ok": None if confirmed is None else int(confirmed),
+    }
+
+
+def _single(bound: float) -> float:
+    """The bound in float32: a value clipped to it there has not crossed it."""
+    with np.errstate(over="ignore"):
+        return float(np.float32(bound))

@@ -1,0 +1,229 @@
+"""The paired test behind every verdict."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from jbench._errors import InputError, is_number, one_of
+from jbench._stats import power, signflip
+
+ALPHA = 0.05
+MIN_EFFECT = 1e-4
+MAX_SEEDS = 10_000
+BETTER, WORSE, NO_WIN = "idea better (significant)", "idea worse (significant)", "no significant win"
+Interval = tuple[float, float]
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class PairedTest:
+    """The `comparison` of a report. Differences are idea minus baseline; what is undefined is None.
+
+    docs/statistics.md defines each field.
+    """
+
+    verdict: str
+    system_worked: bool
+    p_value: float
+    n_pairs: int
+    idea_wins: int
+    ties: int
+    baseline_diverged: int
+    idea_diverged: int
+    per_seed_diffs: list[float | None]
+    win_probability: float
+    win_probability_ci95: Interval
+    test: str
+    smallest_p: float
+    min_effect: float
+    alpha_share: float
+    equivalence: dict[str, Any] | None = None
+    delta_mean: float | None = None
+    delta_rel_pct: float | None = None
+    ci95: Interval | None = None
+    ci95_rel_pct: Interval | None = None
+    sd_diff: float | None = None
+    mde: float | None = None
+    mde_rel_pct: float | None = None
+    mde_80: float | None = None
+    mde_80_rel_pct: float | None = None
+    seeds_needed: int | None = None
+
+    @property
+    def equivalent(self) -> bool | None:
+        """Whether the whole interval lies within the margin. None without a margin or an interval."""
+        return self.equivalence["equivalent"] if self.equivalence else None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            name: list(value) if isinstance(value, tuple) else value for name, value in vars(self).items()
+        }
+
+    def __repr__(self) -> str:
+        return (
+            f"PairedTest({self.verdict!r}, delta_mean={self.delta_mean}, p_value={self.p_value:.4g}, "
+            f"idea_wins={self.idea_wins}/{self.n_pairs})"
+        )
+
+
+def paired_test(
+    baseline: Any,
+    idea: Any,
+    *,
+    direction: str = "lower",
+    margin: float | None = None,
+    min_effect: float = MIN_EFFECT,
+) -> PairedTest:
+    """Judge paired scores from anywhere, with the two-sided sign-flip test.
+
+    Args:
+        baseline, idea: One score per seed, in the same order. NaN, infinity and None mean diverged.
+        direction: `"lower"` or `"higher"`, whichever is better.
+        margin: Also test that the arms differ by no more than this fraction of the baseline's mean.
+        min_effect: A mean difference below this fraction of the baseline's mean is rounding.
+
+    Example:
+        >>> jbench.paired_test([5, 6, 7, 5, 6, 7], [4, 4, 5, 3, 5, 6]).p_value
+        0.03125
+    """
+    one_of("direction", direction, ("lower", "higher"))
+    check_thresholds(margin, min_effect)
+    first, second = _scores("baseline", baseline), _scores("idea", idea)
+    if len(first) != len(second):
+        raise InputError(f"Scores must be paired: the baseline has {len(first)} and the idea {len(second)}.")
+    return judge(first, second, direction, margin, min_effect)
+
+
+def check_thresholds(margin: Any, min_effect: Any) -> None:
+    if margin is not None and not (is_number(margin) and 0 < margin <= 1):
+        raise InputError(f"margin is a fraction of the baseline's mean, such as 0.05 for 5%; got {margin!r}.")
+    if not (is_number(min_effect) and 0 <= min_effect < math.inf):
+        raise InputError(f"min_effect is a fraction of the baseline's mean, 0 or more; got {min_effect!r}.")
+
+
+def judge(
+    baseline: np.ndarray,
+    idea: np.ndarray,
+    direction: str,
+    margin: float | None = None,
+    min_effect: float = MIN_EFFECT,
+    alpha_share: float = 1.0,
+) -> PairedTest:
+    """`paired_test` on checked arrays, spending `alpha_share` of the 5%; see `sequential`."""
+    n, good = len(baseline), -1.0 if direction == "lower" else 1.0
+    baseline_ok, idea_ok = np.isfinite(baseline), np.isfinite(idea)
+    both = baseline_ok & idea_ok
+    with np.errstate(all="ignore"):
+        diffs = np.where(both, idea - baseline, np.nan)
+    outcomes = np.where(both, np.sign(good * diffs), idea_ok.astype(float) - baseline_ok)
+    wins, losses = int((outcomes > 0).sum()), int((outcomes < 0).sum())
+    diverged = n - int(baseline_ok.sum()), n - int(idea_ok.sum())
+    if both.all():
+        p, lead, figures = _mean_test(baseline, idea, ALPHA * alpha_share, min_effect)
+        lead *= good
+        test = "sign-flip, " + ("exact" if n <= signflip.MAX_EXACT else "sampled")
+    else:
+        p = (
+            min(1.0, 2 * float(special.bdtr(min(wins, losses), wins + losses, 0.5)))
+            if wins != losses
+            else 1.0
+        )
+        p, lead, figures, test = max(p, math.ulp(0.0)), wins - losses, {}, "sign, exact"
+        if (lead > 0 and (diverged[1] > diverged[0] or diverged[0] == n)) or (
+            lead < 0 and diverged[0] > diverged[1]
+        ):
+            lead = 0
+    p = min(1.0, p / alpha_share)
+    verdict = NO_WIN if p >= ALPHA or lead == 0 else BETTER if lead > 0 else WORSE
+    ties, relative = n - wins - losses, figures.get("ci95_rel_pct")
+    if margin is not None:
+        within = None if relative is None else max(map(abs, relative)) <= 100 * margin
+        figures["equivalence"] = {"margin": float(margin), "equivalent": within}
+    return PairedTest(
+        verdict=verdict,
+        system_worked=verdict == BETTER,
+        p_value=p,
+        n_pairs=n,
+        idea_wins=wins,
+        ties=ties,
+        baseline_diverged=diverged[0],
+        idea_diverged=diverged[1],
+        per_seed_diffs=[d if math.isfinite(d) else None for d in diffs.tolist()],
+        win_probability=(wins + ties / 2) / n,
+        win_probability_ci95=power.proportion_interval(wins + ties / 2, losses + ties / 2),
+        test=test,
+        smallest_p=min(1.0, signflip.smallest_p(n if both.all() else 0, wins + losses) / alpha_share),
+        min_effect=float(min_effect),
+        alpha_share=alpha_share,
+        **figures,
+    )
+
+
+def mean_and_std(scores: np.ndarray) -> tuple[float | None, float | None]:
+    """The mean and the population standard deviation, or None if any score is not finite."""
+    if not np.isfinite(scores).all():
+        return None, None
+    scale = _unit(scores)
+    return float(np.mean(scores / scale)) * scale, float(np.std(scores / scale)) * scale
+
+
+def outlier_side(diffs: np.ndarray) -> set[int]:
+    """The signs of the differences that lie over five robust standard deviations from the median."""
+    finite = diffs[np.isfinite(diffs)]
+    if len(finite) < power.MIN_SEEDS:
+        return set()
+    deviations = finite / _unit(finite) - np.median(finite / _unit(finite))
+    spread = np.quantile(np.abs(deviations), 0.7) / 1.036  # 1 for a standard normal
+    return set(np.sign(deviations[np.abs(deviations) > 5 * spread]).astype(int).tolist()) if spread else set()
+
+
+def _mean_test(
+    baseline: np.ndarray, idea: np.ndarray, level: float, min_effect: float
+) -> tuple[float, float, dict[str, Any]]:
+    """The p-value, the mean difference (0 if it is rounding) and the effect's figures."""
+    n, scale = len(baseline), max(_unit(baseline), _unit(idea))
+    baseline, idea = baseline / scale, idea / scale
+    diffs = idea - baseline
+    # Scores usually come from float32. The cap keeps a large common offset from hiding real differences.
+    slack = np.minimum(2.0**-23 * (np.abs(baseline) + np.abs(idea)), 1e-4 * np.abs(diffs))
+    p, interval = signflip.sign_flip(diffs, slack, level)
+    delta, size = math.fsum(diffs) / n, abs(math.fsum(baseline) / n)
+
+    def scaled(value: Any, factor: float) -> Any:
+        if isinstance(value, tuple):
+            ends = tuple(scaled(end, factor) for end in value)
+            return None if None in ends else ends
+        return value * factor + 0.0 if value is not None and math.isfinite(value * factor) else None
+
+    figures: dict[str, Any] = {"delta": delta, "ci95": interval}
+    sd = float(np.std(diffs, ddof=1)) if n > 1 else None
+    if sd is not None:
+        error = sd / math.sqrt(n)
+        figures |= {"mde": power.t_factor(n) * error, "mde_80": power.power_factor(n) * error}
+    found = {name.replace("delta", "delta_mean"): scaled(value, scale) for name, value in figures.items()}
+    if size:
+        found |= {f"{name}_rel_pct": scaled(value, 100 / size) for name, value in figures.items()}
+    found |= {
+        "sd_diff": scaled(sd, scale),
+        "seeds_needed": None if sd is None else power.seeds_needed(delta, sd),
+    }
+    return p, delta if abs(delta) >= min_effect * size else 0.0, found
+
+
+def _unit(values: np.ndarray) -> float:
+    """A power of two near the largest value. Dividing by it is exact and prevents overflow."""
+    return math.ldexp(0.5, math.frexp(float(np.abs(values).max()) or 1e-300)[1])
+
+
+def _scores(name: str, values: Any) -> np.ndarray:
+    try:
+        scores = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"The {name} scores must be a list of numbers: {error}.") from error
+    if scores.ndim != 1 or not 0 < len(scores) <= MAX_SEEDS:
+        raise InputError(
+            f"The {name} needs one score per seed, 1 to {MAX_SEEDS:,} of them; got shape {scores.shape}."
+        )
+    return scores

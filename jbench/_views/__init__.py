@@ -1,0 +1,1 @@
+"""Text, HTML, LaTeX and pictures of results. Views compute no statistics."""

@@ -1,0 +1,92 @@
+"""Cards and pages. They hold no script and fetch nothing."""
+
+import functools
+import html
+from collections.abc import Sequence
+from pathlib import Path
+
+from jbench._report.study import Study
+from jbench._views.summary import Table, summarize
+from jbench._views.terminal import plain
+
+
+class Markup(str):
+    """HTML that jbench wrote. Any other text is escaped."""
+
+
+def escape(text: str) -> str:
+    return text if isinstance(text, Markup) else html.escape(plain(text))
+
+
+def table(found: Table) -> str:
+    head = "".join(f"<th>{escape(name)}</th>" for name in found.header)
+    body = "".join(
+        "<tr>"
+        + "".join(
+            f'<td data-name="{escape(name)}"><div>{escape(cell)}</div></td>'
+            for name, cell in zip(found.header, row, strict=True)
+        )
+        + "</tr>"
+        for row in found.rows
+    )
+    return f'<h3>{escape(found.title)}</h3><div class="scroll"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+
+
+def notes(lines: Sequence[str], title: str = "Notes") -> str:
+    return (
+        f"<h3>{title}</h3><ul>{''.join(f'<li>{escape(line)}</li>' for line in lines)}</ul>" if lines else ""
+    )
+
+
+def card(body: str, tone: str = "neutral") -> str:
+    """The `_ignore` classes keep a notebook's MathJax off names that hold `$`."""
+    return f'<style>{_style()}</style><div class="jbench {tone} tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+def page(title: str, content: str) -> str:
+    return (
+        '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        f"<title>{escape(title)}</title><style>:root {{ color-scheme: light dark; }} "
+        f"body {{ margin: 1rem auto; padding: 0 .6rem; max-width: 72rem; }} body > .jbench.jbench {{ max-width: none; }}"
+        f"</style></head><body>{content}</body></html>\n"
+    )
+
+
+def result_card(study: Study, shown: Sequence[str] | None = ("pairs", "differences")) -> str:
+    """The card, with the panels `shown`, or with all of them for None."""
+    summary = summarize(study)
+    tag = ' <span class="tag">not trusted</span>' if summary.untrusted else ""
+    facts = "".join(f"<dt>{name}</dt><dd>{escape(value)}</dd>" for name, value in summary.facts)
+    warnings = [
+        Markup(f"<b>{escape(w.code)}</b>{' (breaks trust)' if w.breaks_trust else ''}: {escape(w.message)}")
+        for w in summary.warnings
+    ]
+    body = [
+        f"<h2>{escape(summary.verdict)}{tag}</h2><p>{escape(summary.title)}</p><dl>{facts}</dl>",
+        notes(warnings, "Warnings"),
+        _plots(study, shown),
+        *map(table, summary.tables),
+        notes(summary.notes),
+    ]
+    return card("".join(body), summary.tone)
+
+
+def result_page(study: Study, shown: Sequence[str] | None = None) -> str:
+    return page(summarize(study).headline, result_card(study, shown))
+
+
+def _plots(study: Study, shown: Sequence[str] | None) -> str:
+    from jbench._views import figures, panels
+
+    drawn = [
+        figures.svg(panel, name)
+        for name, panel in panels.of_study(study).items()
+        if shown is None or name in shown
+    ]
+    return f'<div class="plots">{"".join(drawn)}</div>'
+
+
+@functools.cache
+def _style() -> str:
+    return Path(__file__).with_name("style.css").read_text(encoding="utf-8").partition("*/")[2]

@@ -1,0 +1,49 @@
+"""Plain text for terminals and logs."""
+
+import re
+import textwrap
+from collections.abc import Sequence
+
+from jbench._views.summary import Summary, Table
+
+_WIDTH = 100
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def plain(text: str) -> str:
+    """`text` with control characters spelled out, so that it cannot move a cursor or start a line."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def columns(rows: Sequence[Sequence[str]], indent: str = "  ") -> str:
+    """Rows aligned in columns."""
+    from rich.cells import cell_len
+
+    cells = [[plain(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        indent
+        + "  ".join(
+            cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)
+        ).rstrip()
+        for row in cells
+    )
+
+
+def titled(table: Table) -> str:
+    return plain(table.title) + (f"\n{columns([table.header, *table.rows])}" if table.rows else "")
+
+
+def result(summary: Summary) -> str:
+    blocks = [f"{plain(summary.headline)}\n{columns(summary.facts)}", *map(titled, summary.tables)]
+    warnings = [
+        f"{w.code}{' (breaks trust)' if w.breaks_trust else ''}: {w.message}" for w in summary.warnings
+    ]
+    for title, lines in (("Warnings", warnings), ("Notes", summary.notes)):
+        if lines:
+            wrapped = (
+                textwrap.fill(plain(line), _WIDTH, initial_indent="  - ", subsequent_indent="    ")
+                for line in lines
+            )
+            blocks.append("\n".join([title, *wrapped]))
+    return "\n\n".join(blocks)

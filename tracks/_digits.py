@@ -1,0 +1,27 @@
+"""Handwritten digits: 1,797 real images of 8×8 pixels, as shipped inside scikit-learn.
+
+They are the test set of "Optical Recognition of Handwritten Digits", by E. Alpaydin and C. Kaynak, in
+the UCI Machine Learning Repository. The labels are theirs.
+"""
+
+import jbench
+
+try:
+    from sklearn.datasets import load_digits
+except ImportError as error:
+    raise jbench.InputError("The digits track needs scikit-learn: pip install scikit-learn") from error
+
+digits = load_digits()
+track = jbench.Track.from_arrays(
+    digits.images[..., None] / 16,
+    digits.target,
+    model=jbench.models.CNN(10, name="cnn_small"),
+    task="classification",
+    name="digits",
+    n_train=997,
+    n_val=400,
+    n_test=400,
+    batch_size=64,
+    domain="images",
+    structure="real 8×8 images: local patterns, ten classes",
+)

@@ -1,0 +1,71 @@
+"""An actuated, damped pendulum: θ'' = −4·sin θ − 0.3·θ' + u.
+
+The input is 8 rows of (angle, angular velocity, torque), 0.1 s apart, and the target is the angle and
+angular velocity one step after the last. Each torque is drawn afresh and held for its step.
+"""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+
+import jbench
+
+GRAVITY, DAMPING, DT = 4.0, 0.3, 0.1
+WINDOW, HORIZON = 8, 16
+
+
+def advance(state: jax.Array, torque: jax.Array) -> jax.Array:
+    """One classical Runge–Kutta step of `(..., 2)` states."""
+
+    def rate(s: jax.Array) -> jax.Array:
+        angle, velocity = s[..., 0], s[..., 1]
+        return jnp.stack([velocity, torque - GRAVITY * jnp.sin(angle) - DAMPING * velocity], axis=-1)
+
+    k1 = rate(state)
+    k2 = rate(state + DT / 2 * k1)
+    k3 = rate(state + DT / 2 * k2)
+    return state + DT / 6 * (k1 + 2 * k2 + 2 * k3 + rate(state + DT * k3))
+
+
+def simulate(key: jax.Array, n: int, steps: int) -> jax.Array:
+    """`n` trajectories of `steps` rows. The start and the torques are uniform on ±1.5."""
+    draws = jax.random.uniform(key, (n, steps + 2), minval=-1.5, maxval=1.5)
+
+    def step(state: jax.Array, torque: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return advance(state, torque), jnp.concatenate([state, torque[:, None]], axis=-1)
+
+    return jax.lax.scan(step, draws[:, :2], draws[:, 2:].T)[1].swapaxes(0, 1)
+
+
+def generate(key: jax.Array, n: int) -> tuple[jax.Array, jax.Array]:
+    rows = simulate(key, n, WINDOW + 1)
+    return rows[:, :WINDOW], rows[:, WINDOW, :2]
+
+
+def generate_futures(key: jax.Array, n: int) -> tuple[jax.Array, jax.Array]:
+    """Windows, and the whole rows that follow them."""
+    rows = simulate(key, n, WINDOW + HORIZON)
+    return rows[:, :WINDOW], rows[:, WINDOW:]
+
+
+def rollout_mse(predict: Callable[[jax.Array], jax.Array], batch: jbench.Batch, key: jax.Array) -> jax.Array:
+    """The error over 16 steps when the model is fed its own predictions and the true torques."""
+
+    def step(window: jax.Array, truth: jax.Array) -> tuple[jax.Array, jax.Array]:
+        state = predict(window)
+        row = jnp.concatenate([state, truth[:, 2:]], axis=-1)
+        return jnp.concatenate([window[:, 1:], row[:, None]], axis=1), jnp.mean((state - truth[:, :2]) ** 2)
+
+    return jax.lax.scan(step, batch.x, batch.y.swapaxes(0, 1))[1].mean()
+
+
+track = jbench.Track(
+    name="dynamics",
+    generate=generate,
+    baseline=jbench.Recipe(jbench.models.Recurrent(2, name="rnn_small")),
+    metrics=(jbench.metrics.mse, jbench.Metric("rollout_mse", rollout_mse, on="futures")),
+    extra_tests={"futures": generate_futures},
+    domain="dynamics and control",
+    structure="a short history of a smooth, stable system with a control input",
+)

@@ -1,0 +1,58 @@
+"""From a random field x on a periodic grid to the potential u, where −Δu = 2·tanh(x) less its mean.
+
+The map commutes with translations. The baseline learns the source with an MLP and then solves the
+equation densely, so the law tanh is the only thing unknown to it.
+"""
+
+import functools
+from collections.abc import Callable
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+import jbench
+from jbench import analytic
+
+
+class ImplicitPoisson(nn.Module):
+    """`trunk` gives a source at each grid point, and `solve(source, ndim)` turns it into a potential."""
+
+    trunk: nn.Module
+    solve: Callable[[jax.Array, int], jax.Array] = analytic.dense_poisson_solve
+
+    def source(self, x: jax.Array) -> jax.Array:
+        return self.trunk(x).reshape(x.shape)
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        return self.solve(self.source(x), x.ndim - 1)
+
+
+def generate(key: jax.Array, n: int, size: int) -> tuple[jax.Array, jax.Array]:
+    x = jax.random.normal(key, (n, size, size))
+    return x, analytic.fft_poisson_solve(2 * jnp.tanh(x), ndim=2)
+
+
+def poisson(size: int = 8) -> jbench.Track:
+    """The track on a `size` × `size` grid.
+
+    Example:
+        >>> jbench.compare("fft_poisson", jbench.tracks.poisson(size=16))
+    """
+    if not isinstance(size, int) or size < 2:
+        raise jbench.InputError(f"size must be a whole number, 2 or more; got {size!r}.")
+    model = ImplicitPoisson(
+        jbench.models.MLP(size * size, width=128, depth=1), name="matched_mlp_implicit_poisson"
+    )
+    return jbench.Track(
+        name="symmetric_periodic_poisson" + ("" if size == 8 else f"_{size}"),
+        generate=functools.partial(generate, size=size),
+        baseline=jbench.Recipe(model),
+        epochs=16,
+        batch_size=64,
+        domain="pde",
+        structure="a periodic grid, with a linear solve and translation symmetry",
+    )
+
+
+track = poisson()
