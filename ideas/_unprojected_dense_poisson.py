@@ -11,7 +11,7 @@ import jbench
 from jbench import analytic
 
 
-def unprojected_dense_poisson(base: jbench.Recipe, epsilon: float = 1e-4) -> jbench.Recipe:
+def unprojected_dense_poisson(base: jbench.Recipe, epsilon: float = 1e-6) -> jbench.Recipe:
     """Solve (A + εI)u = f densely without dropping the constant mode: a broken baseline, on purpose.
 
     Example:

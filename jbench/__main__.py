@@ -1,6 +1,4 @@
-import sys
-
-from jbench._cli.main import main
+from jbench._cli.main import run
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run()

@@ -12,9 +12,10 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-__all__ = ["CNN", "MLP", "Attention", "PatchConv", "Recurrent", "Transformer"]
+__all__ = ["CNN", "GRU", "MLP", "Attention", "PatchConv", "Recurrent", "Transformer"]
 
 Activation = Callable[[jax.Array], jax.Array]
+_ZEROS = nn.initializers.zeros
 Layer = Callable[..., Callable[[jax.Array], jax.Array]]
 
 
@@ -31,8 +32,47 @@ class MLP(nn.Module):
     def __call__(self, x: Any) -> jax.Array:
         h = jnp.concatenate([a.reshape(len(a), -1) for a in jax.tree.leaves(x)], axis=-1)
         for _ in range(self.depth):
-            h = self.activation(_normed(self.norm, nn.Dense(self.width)(h)))
-        return nn.Dense(self.n_outputs)(h)
+            h = self.activation(_normed(self.norm, _dense(self.width, h)))
+        return _dense(self.n_outputs, h)
+
+
+class GRU(nn.RNNCellBase):
+    """A GRU cell, as `nn.GRUCell` with one matrix for the three gates and uniform initial weights.
+
+    It works with features along the first axis, so each gate is a contiguous block.
+    """
+
+    features: int
+
+    @property
+    def num_feature_axes(self) -> int:
+        return 1
+
+    @nn.nowrap
+    def initialize_carry(self, rng: Any, input_shape: tuple[int, ...]) -> jax.Array:
+        return jnp.zeros((*input_shape[:-1], self.features))
+
+    def __call__(self, h: jax.Array, x: jax.Array) -> tuple[jax.Array, jax.Array]:
+        h = self.run(h, x[:, None])
+        return h, h
+
+    @nn.compact
+    def run(self, h: jax.Array, xs: jax.Array) -> jax.Array:
+        """The state after all of `xs`, of shape `(batch, time, features)`."""
+        n, init = self.features, _uniform(self.features)
+        kernel, bias = self.param("kernel", init, (xs.shape[-1], 3 * n)), self.param("bias", _ZEROS, (3 * n,))
+        recurrent = self.param("recurrent_kernel", init, (n, 3 * n)).T
+        recurrent_bias = self.param("recurrent_bias", _ZEROS, (n,))[:, None]
+        affine = jnp.concatenate([kernel, bias[None]]).T
+
+        def step(h: jax.Array, x: jax.Array) -> tuple[jax.Array, None]:
+            (xr, xz, xn), (hr, hz, hn) = jnp.split(affine @ x, 3), jnp.split(recurrent @ h, 3)
+            reset, keep = (0.5 + 0.5 * jnp.tanh(0.5 * a) for a in (xr + hr, xz + hz))
+            new = jnp.tanh(xn + reset * (hn + recurrent_bias))
+            return new + keep * (h - new), None
+
+        xs = jnp.pad(xs, ((0, 0), (0, 0), (0, 1)), constant_values=1).transpose(1, 2, 0)
+        return jax.lax.scan(step, h.T.astype(jnp.result_type(xs, affine)), xs, unroll=8)[0].T
 
 
 class Recurrent(nn.Module):
@@ -43,13 +83,17 @@ class Recurrent(nn.Module):
 
     n_outputs: int
     width: int = 32
-    cell: Callable[[int], nn.RNNCellBase] = nn.GRUCell
+    cell: Callable[[int], nn.RNNCellBase] = GRU
     norm: Layer | None = None
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        h = nn.RNN(self.cell(self.width), time_major=True)(x.swapaxes(0, 1))
-        return nn.Dense(self.n_outputs)(_normed(self.norm, h[-1]))  # type: ignore[arg-type]
+        cell = self.cell(self.width)
+        if type(cell) is GRU:
+            h = cell.run(cell.initialize_carry(None, x[:, 0].shape), x)
+        else:
+            h = nn.RNN(cell, time_major=True)(x.swapaxes(0, 1))[-1]
+        return _dense(self.n_outputs, _normed(self.norm, h))
 
 
 class Attention(nn.Module):
@@ -132,6 +176,19 @@ class CNN(nn.Module):
             n, height, width = len(x), x.shape[1] // 2, x.shape[2] // 2
             x = x[:, : 2 * height, : 2 * width].reshape(n, height, 2, width, 2, -1).mean((2, 4))
         return nn.Dense(self.n_outputs)(x.reshape(len(x), -1))
+
+
+def _uniform(fan_in: int) -> Callable[..., jax.Array]:
+    """Uniform on ±1/√fan_in, as in PyTorch. Flax's truncated normal takes longer to compile."""
+
+    def init(key: jax.Array, shape: tuple[int, ...], dtype: Any = jnp.float32) -> jax.Array:
+        return jax.random.uniform(key, shape, dtype, -(fan_in**-0.5), fan_in**-0.5)
+
+    return init
+
+
+def _dense(width: int, h: jax.Array) -> jax.Array:
+    return nn.Dense(width, kernel_init=_uniform(h.shape[-1]))(h)
 
 
 def _normed(norm: Layer | None, h: jax.Array) -> jax.Array:

@@ -1,4 +1,4 @@
-"""A rotation-invariant target of Gaussian points in the plane: sin 2r + r²/4, with noise of 0.05."""
+"""A rotation-invariant target of Gaussian points in the plane: cos 2r + r/2, with noise of 0.05."""
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,7 @@ import jbench
 def generate(key: jax.Array, n: int) -> tuple[jax.Array, jax.Array]:
     points, noise = jnp.split(jax.random.normal(key, (n, 3)), [2], axis=1)
     radius = jnp.linalg.norm(points, axis=1, keepdims=True)
-    return points, jnp.sin(2 * radius) + radius**2 / 4 + 0.05 * noise
+    return points, jnp.cos(2 * radius) + radius / 2 + 0.05 * noise
 
 
 track = jbench.Track(

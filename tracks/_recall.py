@@ -1,7 +1,7 @@
-"""Associative recall: 8 (key, value) pairs, then one of the keys; name its value.
+"""Associative recall: 12 (key, value) pairs, then one of the keys; name the last value it was given.
 
-A position holds two tokens. Keys are tokens 0 to 63, distinct within an example; the 16 values are
-tokens 64 to 79; the query's second token is the blank, 80.
+A position holds two tokens. Keys are tokens 0 to 15 and may repeat; the 16 values are tokens 16 to 31;
+the query's second token is the blank, 32.
 """
 
 import jax
@@ -9,18 +9,18 @@ import jax.numpy as jnp
 
 import jbench
 
-PAIRS, KEYS, VALUES = 8, 64, 16
+PAIRS, KEYS, VALUES = 12, 16, 16
 BLANK = KEYS + VALUES
 
 
 def generate(key: jax.Array, n: int) -> tuple[jax.Array, jax.Array]:
-    draws = jax.random.uniform(key, (n, KEYS + PAIRS + 1))
-    keys = jax.lax.top_k(draws[:, :KEYS], PAIRS)[1]
-    values = (draws[:, KEYS:-1] * VALUES).astype(keys.dtype)
-    asked = (draws[:, -1:] * PAIRS).astype(keys.dtype)
-    query = jnp.stack([jnp.take_along_axis(keys, asked, 1), jnp.full_like(asked, BLANK)], axis=-1)
+    draws = jax.random.uniform(key, (n, 2 * PAIRS + 1))
+    keys, values = (draws[:, :PAIRS] * KEYS).astype(int), (draws[:, PAIRS:-1] * VALUES).astype(int)
+    asked = jnp.take_along_axis(keys, (draws[:, -1:] * PAIRS).astype(int), axis=1)
+    latest = jnp.max((keys == asked) * jnp.arange(PAIRS)[None], axis=1, keepdims=True)
+    query = jnp.stack([asked, jnp.full_like(asked, BLANK)], axis=-1)
     tokens = jnp.concatenate([jnp.stack([keys, KEYS + values], axis=-1), query], axis=1)
-    return tokens, jnp.take_along_axis(values, asked, 1)[:, 0]
+    return tokens, jnp.take_along_axis(values, latest, axis=1)[:, 0]
 
 
 track = jbench.Track(
@@ -32,7 +32,7 @@ track = jbench.Track(
     ),
     metrics=(jbench.metrics.accuracy, jbench.metrics.cross_entropy),
     n_train=4000,
-    epochs=8,
+    epochs=4,
     domain="token sequences",
     structure="lookup by content: the answer sits at a position that the query decides",
 )

@@ -9,6 +9,7 @@ import numpy as np
 from jax.extend.core import Literal
 
 Jaxpr = Any  # open or closed: JAX merged the two classes after 0.10
+_LAPACK = ("cholesky", "eig", "eigh", "geqrf", "lu", "qr", "schur", "svd", "triangular_solve")
 _LOOP_TRIPS = 100  # the guess for a loop whose length depends on its data
 _ELEMENTWISE = 8  # an elementwise result costs about as much as this many matrix-product operations
 
@@ -47,6 +48,15 @@ def calls_host(jaxpr: Jaxpr) -> bool:
     return bool(jaxpr.effects) or any("callback" in name or name == "debug_print" for name in names)
 
 
+def waits_on_pool(jaxpr: Jaxpr, vmapped: bool) -> bool:
+    """Whether a CPU kernel in it blocks one of XLA's threads until others help: FFTs and batched LAPACK."""
+    return any(
+        eqn.primitive.name == "fft"
+        or (eqn.primitive.name in _LAPACK and (vmapped or len(_shape(eqn.invars[0])) > 2))
+        for eqn in equations(jaxpr)
+    )
+
+
 def makes_shape(jaxpr: Jaxpr, shape: tuple[int, ...], operands: set[tuple[int, ...]]) -> bool:
     """Whether an operation broadcasts two arrays, each the size of one of `operands`, up to `shape`."""
     sizes = set(map(math.prod, operands))
@@ -59,24 +69,24 @@ def makes_shape(jaxpr: Jaxpr, shape: tuple[int, ...], operands: set[tuple[int, .
     )
 
 
-def work(jaxpr: Jaxpr) -> float:
+def work(jaxpr: Jaxpr, elementwise: int = _ELEMENTWISE) -> float:
     """A rough count of floating-point operations. It sizes calls; no result depends on it."""
     total = 0.0
     for eqn in opened(jaxpr).eqns:
         name, size = eqn.primitive.name, sum(math.prod(_shape(out)) for out in eqn.outvars)
         if nested := children(eqn):
             trips = _LOOP_TRIPS if name == "while" else eqn.params.get("length", 1)
-            total += trips * sum(map(work, nested))
+            total += trips * sum(work(child, elementwise) for child in nested)
         elif name == "dot_general":
             contracted = eqn.params["dimension_numbers"][0][0]
             total += 2 * size * math.prod(_shape(eqn.invars[0])[axis] for axis in contracted)
         elif name == "conv_general_dilated":
             kernel = _shape(eqn.invars[1])
             total += 20 * size * math.prod(kernel) / kernel[eqn.params["dimension_numbers"].rhs_spec[0]]
-        elif name in ("lu", "qr", "svd", "eigh", "eig", "cholesky", "triangular_solve"):
+        elif name in _LAPACK:
             total += 4 * size * _shape(eqn.invars[0])[-1]
         else:
-            total += _ELEMENTWISE * size
+            total += elementwise * size
     return total
 
 

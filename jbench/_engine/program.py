@@ -1,6 +1,7 @@
 """A traced function of one run, compiled for many runs at a time and named by its content."""
 
 import collections
+import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -25,10 +26,14 @@ from jbench._recipe import PyTree
 from jbench._version import VERSION
 
 SEEDS_PER_CALL = 8
-_QUICK_WORK = 1e8  # a program this small takes longer to optimise than to run a few dozen times
+# Below this much work a program takes longer to optimise than to run: a few dozen times, or for those
+# that only the test seeds need, eight times.
+_QUICK_WORK = collections.defaultdict(lambda: 1e8, train=0, secondary=1e9, checks=1e9)
 _KEPT = 48
 _executables: collections.OrderedDict[Any, Future[Any]] = collections.OrderedDict()
 _executables_lock = threading.Lock()
+# XLA's CPU pool deadlocks once all its threads wait for it, so programs that can wait run one at a time.
+_pool_waiters = threading.Lock()
 
 
 @dataclasses.dataclass
@@ -82,7 +87,10 @@ class Program:
         self.name, self.traced, self.backend, self.clock = name, traced, backend, clock
         self.batched, self.shared = batched or backend.wide, shared
         self.devices = backend.devices if self.batched else backend.devices[:1]
-        self.options = backend.options(quick=name != "train" and traced.work < _QUICK_WORK)
+        self.options = backend.options(quick=traced.work < _QUICK_WORK[name])
+        self._turn: Any = contextlib.nullcontext()
+        if backend.platform == "cpu" and jaxprs.waits_on_pool(traced.jaxpr, self.batched and backend.vmap):
+            self._turn, self.options = _pool_waiters, {**self.options, "xla_cpu_multi_thread_eigen": False}
         self.pure = not jaxprs.calls_host(traced.jaxpr)
         self._lowered: dict[tuple[int, int], Any] = {}
         self._compiled: dict[int, Any] = {}
@@ -195,8 +203,10 @@ class Program:
             self._needs[width] = sum(getattr(stats, part, 0) for part in parts)
         if self._needs[width] > self.backend.memory:
             raise MemoryError  # said now, because a CPU that runs out kills the process
-        start = time.perf_counter()
-        out = jax.block_until_ready(executable(self._consts, *self._partition(self.traced.select(inputs))))
+        arguments = self._consts, *self._partition(self.traced.select(inputs))
+        with self._turn:
+            start = time.perf_counter()
+            out = jax.block_until_ready(executable(*arguments))
         self.clock.add(run_s=time.perf_counter() - start)
         return self.traced.unflatten(out)
 
@@ -261,9 +271,3 @@ def unstack(tree: PyTree, n: int) -> list[PyTree]:
     leaves, structure = jax.tree.flatten(tree)
     leaves = [np.asarray(leaf) for leaf in leaves]
     return [jax.tree.unflatten(structure, [np.array(leaf[i]) for leaf in leaves]) for i in range(n)]
-
-
-def release_executables() -> None:
-    """Forget every compiled program that no comparison still holds."""
-    with _executables_lock:
-        _executables.clear()

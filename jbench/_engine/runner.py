@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
@@ -47,12 +48,14 @@ class Runner:
         for pool in (self._compilers, self._workers):
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def warm(self, stages: Sequence[Stage], run: Run, n: int) -> None:
-        """Start compiling, for `n` runs like this one, whatever the cache cannot answer."""
-        for stage in dict.fromkeys(missing for stage in stages for missing in stage.missing(run)):
+    def warm(self, stages: Sequence[Stage], run: Run, n: int) -> bool:
+        """Start compiling, for `n` runs like this one, whatever the cache cannot answer. True if any."""
+        missing = dict.fromkeys(stage for wanted in stages for stage in wanted.missing(run))
+        for stage in missing:
             width = stage.program.width_for(n)
             for program in stage.programs:
                 self._submit(self._compilers, program.executable, width)
+        return bool(missing)
 
     def run(self, tasks: Sequence[Task]) -> list[list[dict[str, PyTree]]]:
         """For each task and each of its runs, the outputs of the wanted stages."""
@@ -80,8 +83,9 @@ class Runner:
         size = task.training.program.width_for(len(indices))
         one_call = len(task.runs) <= SEEDS_PER_CALL
         if not (self.backend.vmap or one_call or len(self.backend.devices) > 1):
-            # A sequential map loses nothing in a part-filled call, so use as many calls as cores.
-            size = min(size, -(-sum(len(other.runs) for other in tasks) // self.backend.threads))
+            # A sequential map loses nothing in a part-filled call, so give every thread as many calls.
+            total, threads = sum(len(other.runs) for other in tasks), self.backend.threads
+            size = math.ceil(total / (threads * math.ceil(total / (size * threads))))
         return [indices[start : start + size] for start in range(0, len(indices), size)]
 
     def _job(self, task: Task, chunk: range) -> list[dict[str, PyTree]]:

@@ -19,7 +19,7 @@ import numpy as np
 from jbench._engine import jaxprs, seeds
 from jbench._engine.backend import is_out_of_memory
 from jbench._engine.cache import DiskCache
-from jbench._engine.program import Program, stack, unstack
+from jbench._engine.program import Clock, Program, stack, unstack
 from jbench._recipe import PyTree
 
 Leaves = list[np.ndarray]
@@ -33,6 +33,7 @@ class Run:
 
     seed: int
     config: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    keys: dict["Stage", str] = dataclasses.field(default_factory=dict)
 
 
 class Cancelled(Exception):
@@ -53,10 +54,15 @@ class Job:
 
 
 class Store:
-    """One comparison's values: recent ones in memory, the rest on disk, and who is making which."""
+    """One comparison's values: recent ones in memory, the rest on disk, and who is making which.
+
+    Attributes:
+        on_disk: For each trained model or score read from the disk or written to it, the arm's clock.
+    """
 
     def __init__(self, disk: DiskCache | None) -> None:
         self.disk = disk
+        self.on_disk: dict[str, Clock] = {}
         self._recent: collections.OrderedDict[str, Leaves] = collections.OrderedDict()
         self._size = 0
         self._making: dict[str, Future[Leaves]] = {}
@@ -174,13 +180,15 @@ class Stage:
         self.pure: bool = all(p.pure for p in programs) and all(s.pure for s in self.sources.values())
         self.out = self.program.traced.out
         self.settings: tuple[Any, ...] = ()
+        self.cheap = cheap
         self._disk_budget = _CHEAP_DISK_BYTES if cheap else float("inf")
 
     def key(self, run: Run) -> str:
-        inputs = [(name, source.key(run)) for name, source in sorted(self.sources.items())]
-        return hashlib.sha256(
-            repr(([p.key for p in self.programs], self.settings, inputs)).encode()
-        ).hexdigest()
+        if self not in run.keys:
+            inputs = [(name, source.key(run)) for name, source in sorted(self.sources.items())]
+            content = [program.key for program in self.programs], self.settings, inputs
+            run.keys[self] = hashlib.sha256(repr(content).encode()).hexdigest()
+        return run.keys[self]
 
     def get(self, runs: Sequence[Run], job: Job) -> list[PyTree]:
         """The stage's output for each run: from the job, from memory, from disk, or newly made."""
@@ -209,6 +217,8 @@ class Stage:
 
     def _supply(self, runs: dict[str, Run], job: Job) -> None:
         disk = self.store.disk if self.pure else None
+        if disk is not None and not self.cheap:
+            self.store.on_disk |= dict.fromkeys(runs, self.program.clock)
         waiting = []
         for key in runs:
             if disk is not None and (leaves := disk.get(key)) is not None:

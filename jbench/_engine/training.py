@@ -17,8 +17,8 @@ from jbench._errors import InputError
 from jbench._recipe import Batch, PyTree
 
 INDEX = jax.ShapeDtypeStruct((), np.int32)
-_MAX_STEPS = 1024  # in one call; it bounds the batch order held in memory, whatever the epochs
-_MAX_ROWS = 2**17
+_MAX_STEPS = 512  # in one call; it bounds the batch order held in memory, whatever the epochs
+_MAX_ROWS = 2**16
 _FIRST_CALL_WORK = 3e11  # a few seconds on one CPU core
 _CALL_SECONDS = 1.5
 
@@ -47,6 +47,7 @@ class Training(Stage):
         if self.total >= 2**31:
             raise InputError(f"{self.total:,} steps are past the limit of 2^31. Lower epochs.")
         self.capacity = max(1, min(_MAX_STEPS, _MAX_ROWS // self.batch_size))
+        self.row_type = np.uint16 if self.n_train <= 2**16 else np.int32
         self.step_work = step.work
         self.vmap = backend.vmap
         with data.tracing():
@@ -104,7 +105,7 @@ class Training(Stage):
         return self.finish.unflatten(self.finish.evaluate([], self.finish.select(inputs)))
 
     def _segment(self, width: int, runs: Sequence[Run], start: int, count: int) -> dict[str, Any]:
-        order = np.zeros((width, self.capacity, self.batch_size), np.int32)
+        order = np.zeros((width, self.capacity, self.batch_size), self.row_type)
         order[:, :count] = stack(
             [seeds.batch_order(run.seed, self.n_train, self.batch_size, start, count) for run in runs], width
         )
@@ -121,12 +122,14 @@ class Training(Stage):
         ) -> tuple[PyTree, jax.Array]:
             def body(i: jax.Array, state: tuple[PyTree, jax.Array]) -> tuple[PyTree, jax.Array]:
                 carry, losses = state
-                batch = jax.tree.map(lambda a: a.at[order[i]].get(mode="promise_in_bounds"), train)
+                batch = jax.tree.map(
+                    lambda a: a.at[order[i].astype(np.int32)].get(mode="promise_in_bounds"), train
+                )
                 carry, loss = step(carry=carry, batch=batch, index=start + i, **rest)
                 return carry, losses.at[i].set(loss.astype(losses.dtype))
 
             return jax.lax.fori_loop(np.int32(0), count, body, (carry, jnp.zeros(self.capacity, np.float32)))
 
         kept = {name: value for name, value in step.inputs.items() if name not in ("batch", "index")}
-        order = jax.ShapeDtypeStruct((self.capacity, self.batch_size), np.int32)
+        order = jax.ShapeDtypeStruct((self.capacity, self.batch_size), self.row_type)
         return Traced(loop, train=shapes(train), order=order, start=INDEX, count=INDEX, **kept)

@@ -52,20 +52,20 @@ class Comparison:
         self.arms, self.plans = (self.baseline, self.idea), (baseline_plan, idea_plan)
         self.idea.recipe(idea_plan.configs[0])  # an idea that cannot fit says so before any compilation
         bench.runner.warm([bench.data.part("train").stage], Run(seeds.tuning[0]), len(seeds.tuning))
-        for arm, plan in zip(self.arms, self.plans, strict=True):  # one compiles while the next is traced
-            arm.prepare(plan.configs)
-            first = plan.configs[0]
-            bench.runner.warm(
-                [arm.variant(first).val], Run(seeds.tuning[0], first), len(plan.configs) * len(seeds.tuning)
-            )
+        firsts = [plan.configs[0] for plan in self.plans]
+        uncached = []
+        for arm, plan, first in zip(self.arms, self.plans, firsts, strict=True):
+            arm.prepare(plan.configs)  # the first arm compiles while the second is traced
+            n_runs = len(plan.configs) * len(seeds.tuning)
+            uncached.append(bench.runner.warm([arm.variant(first).val], Run(seeds.tuning[0], first), n_runs))
         self._check_predictions()
+        self._claims(firsts[1])
         self.constant = bench.data.constant_score(bench.metric, self._prediction(0))
         self._rivals: dict[Any, Stage | None] = {}
-        firsts = [plan.configs[0] for plan in self.plans]
-        self._claims(firsts[1])
-        for request in self._confirmation(firsts):
-            stages = [s for s in request.wanted(request.arm.variant(request.configs[0])).values() if s]
-            bench.runner.warm(stages, Run(seeds.test[0], request.configs[0]), min(seeds.looks))
+        for request, first, is_new in zip(self._confirmation(firsts), firsts, uncached, strict=True):
+            if is_new:
+                stages = [stage for stage in request.wanted(request.arm.variant(first)).values() if stage]
+                bench.runner.warm(stages, Run(seeds.test[0], first), min(seeds.looks))
 
     def fingerprint(self) -> str:
         """A hash of everything the result depends on. It is new each time if a program calls the host."""
@@ -86,8 +86,8 @@ class Comparison:
                 keys += [stage.program.key for stage in stages[5:] if stage]
         return hashlib.sha256(repr(keys).encode()).hexdigest()
 
-    def run(self) -> Result:
-        """Tune, confirm and report."""
+    def run(self, name: str | None = None) -> Result:
+        """Tune, confirm and report, calling the idea `name` if that is given."""
         bench, seeds = self.bench, self.seeds
         bench.progress.expect(2 * min(seeds.looks))
         searches = tune(*self.plans, bench.metric.direction, self._validate)
@@ -104,7 +104,9 @@ class Comparison:
             return _column(outputs[0], "test", "score"), _column(outputs[1], "test", "score")
 
         test = run_looks(scores, seeds.looks, bench.metric.direction, self.margin, self.min_effect)
-        report = hosts.first_copy(build.report(self._evidence(searches, outputs, test)))
+        evidence = self._evidence(searches, outputs, test)
+        evidence.arms[1].name = name or evidence.arms[1].name
+        report = hosts.first_copy(build.report(evidence))
         models = {
             arm.name: Weights(
                 bench.track,

@@ -15,7 +15,7 @@ from jbench._stats.paired import PairedTest, judge, mean_and_std
 _CURVE_POINTS = 200
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class ArmEvidence:
     name: str
     model: str

@@ -139,6 +139,8 @@ def _minor(study: Study) -> Iterator[Doubt]:
 
 def _skewed(study: Study) -> Iterator[Doubt]:
     """A far outlier against the verdict, on the test seeds or on the chosen configurations' tuning seeds."""
+    if study.test.is_rounding:
+        return
     pairs = [(study.baseline.scores, study.idea.scores)]
     baseline, idea = study.baseline.chosen, study.idea.chosen
     if baseline and idea and len(baseline.scores) == len(idea.scores) and "tuning_seeds" in study.protocol:

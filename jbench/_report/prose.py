@@ -11,7 +11,10 @@ from jbench._stats.power import unseen_failure_rate
 
 
 def figure(value: float | None, sign: str = "") -> str:
-    return "n/a" if value is None else f"{value:{sign}.4g}"
+    if value is None:
+        return "n/a"
+    digits = 7 if 0.9999 < value < 1 else 4  # a radius just below 1 must not read as 1
+    return f"{value:{sign}.{digits}g}"
 
 
 def percent(value: float | None) -> str:
@@ -54,7 +57,8 @@ def wins(study: Study) -> str:
     test = study.test
     low, high = test.win_probability_ci95
     tied = f", {test.ties} tied" if test.ties else ""
-    return f"{test.idea_wins} of {test.n_pairs} seeds{tied}; chance on a new seed {test.win_probability:.0%} ({low:.0%} to {high:.0%})"
+    chance = f"{test.win_probability:.0%} ({low:.0%} to {high:.0%})"
+    return f"{test.idea_wins} of {test.n_pairs} seeds{tied}; chance on a new seed {chance}"
 
 
 def p_value(study: Study) -> str:
@@ -71,6 +75,8 @@ def power(study: Study) -> str | None:
     test = study.test
     if study.verdict != NO_WIN or not test.mde_80:
         return None
+    if test.is_rounding:
+        return f"a mean difference below {100 * test.min_effect:g}% counts as rounding"
     size = figure(test.mde_80) if test.mde_80_rel_pct is None else percent(test.mde_80_rel_pct).lstrip("+")
     needed = (
         f"; the observed one needs about {test.seeds_needed:,}" if (test.seeds_needed or 0) > study.n else ""

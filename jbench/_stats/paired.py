@@ -56,6 +56,11 @@ class PairedTest:
         """Whether the whole interval lies within the margin. None without a margin or an interval."""
         return self.equivalence["equivalent"] if self.equivalence else None
 
+    @property
+    def is_rounding(self) -> bool:
+        """Whether the mean difference is too small to count, whatever its p-value."""
+        return self.delta_rel_pct is not None and abs(self.delta_rel_pct) < 100 * self.min_effect
+
     def to_dict(self) -> dict[str, Any]:
         return {
             name: list(value) if isinstance(value, tuple) else value for name, value in vars(self).items()

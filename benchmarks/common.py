@@ -1,0 +1,58 @@
+"""What the benchmark scripts share: timing a process, describing the machine, printing tables."""
+
+import dataclasses
+import importlib.metadata
+import os
+import platform
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+
+
+@dataclasses.dataclass(frozen=True)
+class Finished:
+    seconds: float
+    peak_mb: float
+    stdout: str
+
+
+def python(*arguments: object, **environment: str) -> Finished:
+    """Run a new Python process to its end, and give its time, its peak memory and its output."""
+    start = time.perf_counter()
+    process = subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        text=True,
+        cwd=HERE,
+        env=os.environ | environment,
+    )
+    stdout = process.stdout.read()
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise RuntimeError(f"{arguments} exited with {process.returncode}")
+    return Finished(
+        time.perf_counter() - start, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 1024), stdout
+    )
+
+
+def machine(*packages: str) -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    name = next(
+        (line.partition(":")[2].strip() for line in lines if line.startswith("model name")),
+        platform.machine(),
+    )
+    versions = ", ".join(f"{package} {importlib.metadata.version(package)}" for package in ("jax", *packages))
+    return f"{name}, {os.cpu_count()} cores, Python {platform.python_version()}, {versions}"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a Markdown table, a row at a time."""
+    print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}", flush=True)
+    for row in rows:
+        print(f"| {' | '.join(map(str, row))} |", flush=True)

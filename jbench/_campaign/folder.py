@@ -1,0 +1,143 @@
+"""A campaign's folder. Every file is written atomically, so a crash leaves each one whole or absent."""
+
+import contextlib
+import hashlib
+import json
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from jbench._campaign.jobs import Outcome
+from jbench._errors import InputError
+from jbench._files import TEMPORARY, PathLike, write_text
+from jbench._report.result import Result, load
+from jbench._report.study import items, number, table, text
+from jbench._views import html
+
+FOLDER_VERSION = 1
+SCREENING, CONFIRMATION = "reports", "confirmations"
+
+
+class Folder:
+    """The layout is in docs/campaigns.md."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path).expanduser().absolute()
+
+    @contextlib.contextmanager
+    def claimed(self, ideas: Sequence[str], tracks: Sequence[str]) -> Iterator[None]:
+        """Hold the folder for one campaign. A second waits its turn; the lock ends with its process."""
+        lock = filelock.FileLock(self.path / ".lock")
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire(timeout=0)
+            except filelock.Timeout:
+                print(
+                    "jbench: another campaign is using this folder; waiting for it to end.", file=sys.stderr
+                )
+                lock.acquire()
+        except OSError as error:
+            raise self._unusable(error) from error
+        try:
+            self._prepare(ideas, tracks)
+            yield
+        finally:
+            lock.release()
+
+    def index(self) -> dict[str, Any]:
+        index = self._json(self.path / "campaign.json")
+        version = number(index.get("campaign_version"))
+        if version is None:
+            raise InputError(
+                f"{self.path} has no campaign.json that jbench wrote. Name a campaign's folder, or a new one."
+            )
+        if version > FOLDER_VERSION:
+            raise InputError(
+                f"{self.path} is of a later version, {version:g}; this jbench reads {FOLDER_VERSION}. Upgrade jbench."
+            )
+        return index
+
+    def cells(self) -> list[tuple[str, str]]:
+        """The (idea, track) pairs of the latest campaign."""
+        index = self.index()
+        return [
+            (text(idea), text(track))
+            for idea in items(index.get("ideas"))
+            for track in items(index.get("tracks"))
+        ]
+
+    def file(self, stage: str, idea: str, track: str, ending: str = ".json") -> Path:
+        """Readable, safe on any file system, and distinct for distinct names."""
+        digest = hashlib.sha256(json.dumps([idea, track]).encode()).hexdigest()[:8]
+        stem = "--".join(
+            re.sub(r"[^A-Za-z0-9_]+", "-", name)[:48].strip("-") or "x" for name in (idea, track)
+        )
+        return self.path / stage / f"{stem}--{digest}{ending}"
+
+    def result(self, stage: str, idea: str, track: str) -> Result | None:
+        """The saved report, or None if it is missing or damaged."""
+        try:
+            return load(self.file(stage, idea, track))
+        except InputError:
+            return None
+
+    def setback(self, stage: str, idea: str, track: str) -> dict[str, str] | None:
+        """Why the latest attempt was skipped or failed, if it was."""
+        found = self._json(self._setback_file(stage, idea, track))
+        return {key: text(found.get(key)) for key in ("status", "reason", "details")} if found else None
+
+    def record(self, stage: str, idea: str, track: str, outcome: Outcome, extra: dict[str, Any]) -> None:
+        """Save an outcome. A failure leaves an earlier report in place, and hides it from the leaderboard."""
+        setback, page = self._setback_file(stage, idea, track), self.file(stage, idea, track, ".html")
+        if outcome.status in ("skipped", "failed"):
+            entry = {
+                "idea": idea,
+                "track": track,
+                "status": outcome.status,
+                "reason": outcome.reason,
+                "details": outcome.details,
+            }
+            write_text(setback, json.dumps(entry, indent=1))
+            return
+        if outcome.report is not None:
+            page.unlink(missing_ok=True)
+            outcome.report["bench_report"] |= extra
+            write_text(self.file(stage, idea, track), Result(outcome.report)._render("json"))
+        setback.unlink(missing_ok=True)
+        if not page.exists() and (result := self.result(stage, idea, track)):
+            write_text(page, html.result_page(result._study, shown=("differences",)))
+
+    def _prepare(self, ideas: Sequence[str], tracks: Sequence[str]) -> None:
+        index = self.index() if (self.path / "campaign.json").exists() else {}
+        try:
+            for name in (SCREENING, CONFIRMATION, "setbacks"):
+                (self.path / name).mkdir(exist_ok=True)
+            for stray in (*self.path.glob(TEMPORARY), *self.path.glob(f"*/{TEMPORARY}")):
+                stray.unlink()
+        except OSError as error:
+            raise self._unusable(error) from error
+        index |= {"campaign_version": FOLDER_VERSION, "ideas": list(ideas), "tracks": list(tracks)}
+        write_text(self.path / "campaign.json", json.dumps(index, indent=1))
+
+    def _setback_file(self, stage: str, idea: str, track: str) -> Path:
+        return self.file("setbacks", idea, track, f".{stage}.json")
+
+    def _json(self, path: Path) -> dict[str, Any]:
+        try:
+            return table(json.loads(path.read_bytes()))
+        except (OSError, ValueError, RecursionError):
+            return {}
+
+    def _unusable(self, error: OSError) -> InputError:
+        return InputError(
+            f"Cannot use {self.path} as the campaign's folder: {error.strerror}. Choose another."
+        )
+
+
+def fingerprint(result: Result | None) -> str | None:
+    return (text(result._study.bench.get("fingerprint")) or None) if result else None

@@ -1,0 +1,153 @@
+"""`Campaign`: what a campaign's folder holds, ranked."""
+
+import dataclasses
+import functools
+import json
+from pathlib import Path
+from typing import Any
+
+from jbench._campaign import second_round
+from jbench._campaign.folder import CONFIRMATION, SCREENING, Folder, fingerprint
+from jbench._errors import InputError, suggest
+from jbench._files import PathLike, write_text
+from jbench._report.result import Result, load
+from jbench._stats.paired import NO_WIN, WORSE
+from jbench._views import board, markup
+
+_ORDER = ("confirmed win", "win, not confirmed", "untrusted", NO_WIN, "worse", "failed", "pending", "skipped")
+_EMPTY = dict.fromkeys(
+    (
+        *("verdict", "trusted", "mechanism_ok", "metric", "direction", "n_seeds", "p_value"),
+        *("effect_pct", "ci_low_pct", "ci_high_pct", "confirmed", "confirmation_effect_pct"),
+        *("confirmation_ci_low_pct", "confirmation_ci_high_pct", "confirmation_p", "holm_p"),
+        *("warnings", "reason", "report", "confirmation_report"),
+    )
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Setback:
+    """A comparison that was skipped or failed. `details` is the traceback or the process's last output."""
+
+    idea: str
+    track: str
+    reason: str
+    details: str = dataclasses.field(repr=False)
+
+
+class Campaign:
+    """The leaderboard of a campaign's folder. `jbench.campaign` returns one; `Campaign(folder)` opens one.
+
+    Attributes:
+        failures: The comparisons that failed, each with `idea`, `track`, `reason` and `details`.
+        skipped: Likewise, those whose idea raised `NotApplicable`.
+
+    Example:
+        >>> board = jbench.Campaign("night")
+        >>> [row["idea"] for row in board.to_records() if row["confirmed"]]
+    """
+
+    def __init__(self, folder: PathLike) -> None:
+        self._folder = Folder(folder)
+        self.failures: list[Setback] = []
+        self.skipped: list[Setback] = []
+        self._rows = [self._row(idea, track) for idea, track in self._folder.cells()]
+        candidates = [row for row in self._rows if row["status"] == "win, not confirmed"]
+        wins = [self._add_confirmation(row) for row in candidates]
+        outcomes = second_round.confirm([row["confirmation_p"] for row in candidates], wins)
+        for row, (p, stands) in zip(candidates, outcomes, strict=True):
+            row |= {"holm_p": p if row["confirmation_report"] else None, "confirmed": stands}
+            row["status"] = "confirmed win" if stands else row["status"]
+
+    @functools.cached_property
+    def results(self) -> list[Result]:
+        """The finished comparisons of the screening round, in the order the ideas were given."""
+        return [load(self._folder.path / row["report"]) for row in self._rows if row["report"]]
+
+    def to_records(self) -> list[dict[str, Any]]:
+        """One record for each idea and track, best first, for `pandas.DataFrame`."""
+        return sorted(
+            map(dict, self._rows), key=lambda row: (_ORDER.index(row["status"]), -(board.gain(row)[0] or 0))
+        )
+
+    def save(self, path: PathLike) -> None:
+        """Write the leaderboard as `.html`, `.csv`, `.json` or `.txt`."""
+        views = {".html": "html", ".csv": "csv", ".json": "json", ".txt": "txt"}
+        if (ending := Path(path).suffix.lower()) not in views:
+            raise InputError(f"A leaderboard cannot be written as {ending!r}. {suggest(ending, views)}")
+        write_text(path, self._render(views[ending], Path(path).expanduser().absolute().parent))
+
+    def _render(self, kind: str, home: Path) -> str:
+        rows = self.to_records()
+        if kind == "html":
+            return board.page(rows, self._folder.path, home)
+        return {"csv": markup.csv(rows), "json": json.dumps(rows, indent=1) + "\n", "txt": f"{self}\n"}[kind]
+
+    def _row(self, idea: str, track: str) -> dict[str, Any]:
+        row: dict[str, Any] = {
+            "idea": idea,
+            "track": track,
+            "status": "pending",
+            **_EMPTY,
+            "confirmed": False,
+        }
+        if setback := self._setback(SCREENING, row):
+            return row | {"status": setback}
+        if not (result := self._folder.result(SCREENING, idea, track)):
+            return row
+        won = second_round.is_win(result.verdict, result.trusted)
+        plain = "worse" if result.verdict == WORSE else NO_WIN
+        return row | {
+            "status": "win, not confirmed" if won else plain if result.trusted else "untrusted",
+            "verdict": result.verdict,
+            "trusted": result.trusted,
+            "mechanism_ok": result.mechanism_ok,
+            "metric": result._study.metric,
+            "direction": result._study.direction,
+            "n_seeds": result.comparison.n_pairs,
+            "p_value": result.p_value,
+            **_effect(result),
+            "warnings": " ".join(dict.fromkeys(warning.code for warning in result.warnings)),
+            "report": self._relative(SCREENING, row),
+        }
+
+    def _add_confirmation(self, row: dict[str, Any]) -> bool:
+        """Add the second round's figures, if it was run on this very screening, and say whether it won."""
+        screened, second = (
+            self._folder.result(stage, row["idea"], row["track"]) for stage in (SCREENING, CONFIRMATION)
+        )
+        if (
+            self._setback(CONFIRMATION, row)
+            or not second
+            or second._study.bench.get("confirms") != fingerprint(screened)
+        ):
+            return False
+        row |= {f"confirmation_{name}": value for name, value in _effect(second).items()}
+        row |= {"confirmation_p": second.p_value, "confirmation_report": self._relative(CONFIRMATION, row)}
+        return second_round.is_win(second.verdict, second.trusted)
+
+    def _setback(self, stage: str, row: dict[str, Any]) -> str | None:
+        if not (found := self._folder.setback(stage, row["idea"], row["track"])):
+            return None
+        status = "skipped" if found["status"] == "skipped" else "failed"
+        row["reason"] = ("In the second round: " if stage == CONFIRMATION else "") + found["reason"]
+        kept = self.skipped if status == "skipped" else self.failures
+        kept.append(Setback(row["idea"], row["track"], row["reason"], found["details"]))
+        return status
+
+    def _relative(self, stage: str, row: dict[str, Any]) -> str:
+        return self._folder.file(stage, row["idea"], row["track"]).relative_to(self._folder.path).as_posix()
+
+    def __str__(self) -> str:
+        return board.text(self.to_records())
+
+    def __repr__(self) -> str:
+        return f"<Campaign: {board.title(self.to_records())}>"
+
+    def _repr_html_(self) -> str:
+        return board.card(self.to_records(), self._folder.path, Path.cwd())
+
+
+def _effect(result: Result) -> dict[str, float | None]:
+    low, high = result.comparison.ci95_rel_pct or (None, None)
+    return {"effect_pct": result.comparison.delta_rel_pct, "ci_low_pct": low, "ci_high_pct": high}

@@ -1,0 +1,229 @@
+"""Ideas and tracks in a form that another process, or another machine, can open.
+
+The campaign's own process runs none of the user's files: one that crashes on import must not end it.
+"""
+
+import ast
+import collections
+import contextlib
+import dataclasses
+import os
+import pickle
+import site
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from jbench._errors import InputError, suggest
+from jbench._registry import IDEAS, TRACKS, Registry, split_reference
+
+_MAX_NEIGHBOUR_BYTES = 16 * 2**20
+
+
+@dataclasses.dataclass(frozen=True)
+class Parcel:
+    """An idea or a track: a name to look up, a name in a file, a pickle, or the reason it is none.
+
+    Attributes:
+        sources: For a machine without `file`, its source and its Python neighbours', by relative path.
+    """
+
+    label: str
+    name: str = ""
+    file: Path | None = None
+    sources: Mapping[str, bytes] | None = None
+    pickled: bytes | None = None
+    fault: str | None = None
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[Any]:
+        """The object, or the text that names it. Afterwards the modules beside its file are forgotten."""
+        if self.fault:
+            raise InputError(self.fault)
+        if self.file is None:
+            yield self.name if self.pickled is None else pickle.loads(self.pickled)
+            return
+        with contextlib.ExitStack() as stack:
+            folder = self.file.parent
+            if self.sources is not None:
+                folder = Path(stack.enter_context(tempfile.TemporaryDirectory())).resolve()
+                for relative, source in self.sources.items():
+                    (folder / relative).parent.mkdir(parents=True, exist_ok=True)
+                    (folder / relative).write_bytes(source)
+            stack.callback(_forget, folder, list(sys.path), set(sys.modules))
+            yield f"{folder / self.file.name}:{self.name}"
+
+    def portable(self, folders: dict[Path, dict[str, bytes]]) -> "Parcel":
+        """This parcel with its sources inside. `folders` remembers those already read."""
+        if self.file is None or self.fault:
+            return self
+        if self.file.parent not in folders:
+            folders[self.file.parent] = _neighbours(self.file.parent)
+        sources = {**folders[self.file.parent], self.file.name: self.file.read_bytes()}
+        return dataclasses.replace(self, sources=sources)
+
+
+def pack_ideas(ideas: Any) -> list[Parcel]:
+    """Ideas given as names, files, folders or functions, in a list or in a dict by name."""
+    parcels = []
+    for label, item in _labelled(ideas):
+        path = Path(item).expanduser() if isinstance(item, str | os.PathLike) else None
+        if path is None or split_reference(str(item)) or (isinstance(item, str) and _is_known(item, path)):
+            parcels.append(_pack(label, item, IDEAS))
+            continue
+        files = sorted(f for f in path.glob("*.py") if f.name[0] not in "._") if path.is_dir() else [path]
+        found = [parcel for file in files for parcel in _ideas_in(file)]
+        if not found:
+            raise InputError(
+                f"{item} holds no idea: no public function takes `base`, `recipe` or a Recipe first."
+            )
+        if label and len(found) > 1:
+            raise InputError(
+                f"{item} holds {len(found)} ideas, so {label!r} cannot name it. Use FILE.py:NAME."
+            )
+        parcels += [dataclasses.replace(parcel, label=label or parcel.label) for parcel in found]
+    return _distinct("idea", parcels)
+
+
+def pack_tracks(tracks: Any) -> list[Parcel]:
+    return _distinct("track", [_pack(label, item, TRACKS) for label, item in _labelled(tracks)])
+
+
+def _labelled(given: Any) -> list[tuple[str, Any]]:
+    if isinstance(given, Mapping):
+        return [(str(label), item) for label, item in given.items()]
+    several = hasattr(given, "__iter__") and not isinstance(given, str)
+    return [("", item) for item in (given if several else [given])]
+
+
+def _is_known(name: str, path: Path) -> bool:
+    """Whether text is meant as an idea's name rather than as a file or a folder."""
+    return name in IDEAS.names() if path.is_dir() else path.suffix != ".py"
+
+
+def _pack(label: str, item: Any, registry: Registry) -> Parcel:
+    if isinstance(item, str) and (place := split_reference(item)):
+        return Parcel(label or place[1], place[1], _existing(place[0]))
+    if isinstance(item, str) and item not in registry.registered:
+        if item not in registry.names():
+            raise InputError(f"Unknown {registry.kind} {item!r}. {suggest(item, registry.names())}")
+        return Parcel(label or item, item)
+    from jbench._recipe import name_of
+    from jbench._registry import get_idea, get_track
+
+    value = (get_idea if registry is IDEAS else get_track)(item)
+    label = label or (item if isinstance(item, str) else name_of(value))
+    try:
+        return Parcel(label, pickled=_pickled(value))
+    except Exception as error:
+        return Parcel(label, fault=f"The {registry.kind} cannot be sent to a worker process: {error}.")
+
+
+def _existing(file: Path) -> Path:
+    if not file.is_file():
+        raise InputError(f"There is no file {file}.")
+    return file.resolve()
+
+
+def _ideas_in(file: Path) -> list[Parcel]:
+    """The public functions whose first argument is called `base` or `recipe`, or annotated a Recipe.
+
+    Failing those, the one named as the file, or those that return a change of their argument.
+    """
+    file = _existing(file)
+    try:
+        tree = ast.parse(file.read_bytes(), file.name)
+    except (SyntaxError, ValueError, OSError) as error:
+        return [
+            Parcel(file.stem, file=file, fault=f"{file.name} cannot be read: {type(error).__name__}: {error}")
+        ]
+    firsts = {
+        node.name: [*node.args.posonlyargs, *node.args.args][0]
+        for node in tree.body
+        if isinstance(node, ast.FunctionDef)
+        and node.name[0] != "_"
+        and (node.args.posonlyargs or node.args.args)
+    }
+    names = [
+        n for n, first in firsts.items() if first.arg in ("base", "recipe") or "Recipe" in ast.unparse(first)
+    ]
+    names = names or [
+        name for name in firsts if name == file.stem or _edits_its_argument(tree, name, firsts[name])
+    ]
+    return [Parcel(name, name, file) for name in names]
+
+
+def _edits_its_argument(tree: ast.Module, name: str, first: ast.arg) -> bool:
+    function = next(node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name == name)
+    return any(f"return {first.arg}.{method}(" in ast.unparse(function) for method in ("replace", "swap"))
+
+
+def _distinct(kind: str, parcels: list[Parcel]) -> list[Parcel]:
+    """Without repeats, and with the file's name in front where two files use one function name."""
+    parcels = list(dict.fromkeys(parcels))
+    counts = collections.Counter(parcel.label for parcel in parcels)
+    parcels = [
+        dataclasses.replace(p, label=f"{p.file.stem}.{p.label}") if p.file and counts[p.label] > 1 else p
+        for p in parcels
+    ]
+    if not parcels:
+        raise InputError(f"A campaign needs at least one {kind}.")
+    for label, count in collections.Counter(parcel.label for parcel in parcels).items():
+        if count > 1:
+            raise InputError(f"{count} {kind}s are called {label!r}. Pass a dict from name to {kind}.")
+    return parcels
+
+
+def _pickled(value: Any) -> bytes:
+    """With the code of the user's own modules inside, since a worker may not have their files."""
+    already = cloudpickle.list_registry_pickle_by_value()
+    local = [m for name, m in list(sys.modules.items()) if name not in already and _is_local(name, m)]
+    for module in local:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        with contextlib.suppress(Exception):  # a module may hold something that only an import can make
+            return cloudpickle.dumps(value)
+    finally:
+        for module in local:
+            cloudpickle.unregister_pickle_by_value(module)
+    return cloudpickle.dumps(value)
+
+
+_INSTALLED = (*(sysconfig.get_path(p) for p in ("stdlib", "purelib", "platlib")), *site.getsitepackages())
+
+
+def _is_local(name: str, module: Any) -> bool:
+    attributes = getattr(module, "__dict__", {})
+    file = attributes.get("__file__")
+    if not isinstance(file, str) or attributes.get("__name__") != name or name.partition(".")[0] == "jbench":
+        return False
+    return file.endswith(".py") and not file.startswith(_INSTALLED) and "-packages" not in file
+
+
+def _neighbours(folder: Path) -> dict[str, bytes]:
+    """The modules and packages in a folder, smallest first, up to a limit."""
+    packages = (init.parent for init in folder.glob("*/__init__.py") if init.parent.name != "jbench")
+    files = [
+        file
+        for file in [*folder.glob("*.py"), *(f for p in packages for f in p.rglob("*.py"))]
+        if file.is_file()
+    ]
+    sources, size = {}, 0
+    for file in sorted(files, key=lambda file: file.stat().st_size):
+        if (size := size + file.stat().st_size) <= _MAX_NEIGHBOUR_BYTES:
+            sources[file.relative_to(folder).as_posix()] = file.read_bytes()
+    return sources
+
+
+def _forget(folder: Path, path: list[str], modules: set[str]) -> None:
+    sys.path[:] = path
+    for name in sys.modules.keys() - modules:
+        if _is_local(name, module := sys.modules[name]) and Path(module.__file__ or "").is_relative_to(
+            folder
+        ):
+            del sys.modules[name]

@@ -1,0 +1,36 @@
+"""Wins are earned twice.
+
+Eight seeds cannot give a p-value small enough for a family-wise correction, and all ideas share one
+baseline, so one unlucky tuning of it hands every idea a win. Each trusted win is therefore tuned again,
+with its baseline, on fresh seeds, tested on further fresh seeds, and corrected for their number.
+"""
+
+import itertools
+from collections.abc import Sequence
+
+from jbench._protocol.seeds import FIRST_TUNING_SEED, MAX_TUNING, Seeds
+from jbench._stats.multiple import holm
+from jbench._stats.paired import ALPHA, BETTER
+
+MIN_TEST_SEEDS = 24
+
+
+def is_win(verdict: str | None, trusted: bool | None) -> bool:
+    return verdict == BETTER and bool(trusted)
+
+
+def fresh_seeds(screening: Seeds) -> Seeds:
+    used = {*screening.test, *screening.tuning}
+    free = (seed for seed in itertools.count(2 * FIRST_TUNING_SEED) if seed not in used)
+    tuning = list(itertools.islice(free, MAX_TUNING))
+    test = list(itertools.islice(free, max(MIN_TEST_SEEDS, len(screening.test))))
+    return Seeds(test, {len(test): 1.0}, tuning)
+
+
+def confirm(p_values: Sequence[float], wins: Sequence[bool]) -> list[tuple[float, bool]]:
+    """For each candidate, its Holm-adjusted p-value and whether its win stands.
+
+    A candidate that did not win again still counts among the family, with a p-value of 1.
+    """
+    adjusted = holm([p if won else 1.0 for p, won in zip(p_values, wins, strict=True)])
+    return [(p, p < ALPHA) for p in adjusted]

@@ -1,0 +1,111 @@
+"""A campaign's leaderboard, for the terminal and as HTML with a forest plot."""
+
+import collections
+import math
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from jbench._report import prose
+from jbench._views import html, terminal
+from jbench._views.html import Markup
+from jbench._views.summary import Table
+
+Row = Mapping[str, Any]
+_HEADER = ["idea", "track", "outcome", "effect", "95% interval", "p", "mechanism", "trusted", "second round"]
+_TONES = {"confirmed win": "better", "worse": "worse", "untrusted": "doubt", "failed": "doubt"}
+_AXIS = "The forest plot shows the screening effect and its interval; right of the line is better, on a scale that is logarithmic past 1%."
+
+
+def title(rows: Sequence[Row]) -> str:
+    counts = collections.Counter(row["status"] for row in rows)
+    return f"{len(rows)} comparisons. " + "; ".join(f"{status}: {count}" for status, count in counts.items())
+
+
+def gain(row: Row) -> list[float | None]:
+    """The effect and its interval's ends, signed so that more is better."""
+    sign = -1 if row["direction"] == "lower" else 1
+    return [
+        None if row[key] is None else sign * row[key] for key in ("effect_pct", "ci_low_pct", "ci_high_pct")
+    ]
+
+
+def text(rows: Sequence[Row]) -> str:
+    shown = [_cells(row) for row in rows if row["report"]]
+    return "\n".join(
+        [terminal.titled(Table(title(rows), _HEADER, shown)), *map(terminal.plain, _setbacks(rows))]
+    )
+
+
+def card(rows: Sequence[Row], folder: Path, home: Path) -> str:
+    """Links are relative to `home`, where the HTML will be read."""
+
+    def link(label: str, report: str | None) -> str:
+        if not report:
+            return label
+        target = Path(os.path.relpath((folder / report).with_suffix(".html"), home)).as_posix()
+        return Markup(f'<a href="./{quote(target, errors="replace")}">{html.escape(label)}</a>')
+
+    reach = max([1.0, *(abs(math.asinh(value)) for row in rows for value in gain(row) if value is not None)])
+    lines = []
+    for row in (row for row in rows if row["report"]):
+        idea, track, status, *figures, second = _cells(row)
+        tone = _TONES.get(status, "neutral")
+        marked = Markup(f'<div class="mark {tone}">{status}</div>')
+        lines.append(
+            [
+                link(idea, row["report"]),
+                track,
+                marked,
+                _forest(row, reach, tone),
+                *figures,
+                link(second, row["confirmation_report"]),
+            ]
+        )
+    table = html.table(Table("Leaderboard", [*_HEADER[:3], "worse | better", *_HEADER[3:]], lines))
+    notes = html.notes(_setbacks(rows), "Failed or skipped") + html.notes([_AXIS])
+    return html.card(f"<h2>Campaign</h2><p>{html.escape(title(rows))}</p>{table}{notes}")
+
+
+def page(rows: Sequence[Row], folder: Path, home: Path) -> str:
+    return html.page("jbench campaign", card(rows, folder, home))
+
+
+def _cells(row: Row) -> list[str]:
+    second = ""
+    if row["confirmation_report"]:
+        second = f"{prose.percent(row['confirmation_effect_pct'])}, Holm p {row['holm_p']:.2g}"
+    ends = row["ci_low_pct"], row["ci_high_pct"]
+    return [
+        row["idea"],
+        row["track"],
+        row["status"],
+        f"{row['metric']} {prose.percent(row['effect_pct'])}",
+        prose.interval(None if None in ends else ends, relative=True),
+        f"{row['p_value']:.2g}",
+        {1: "confirmed", 0: "not confirmed", None: "none"}[row["mechanism_ok"]],
+        "yes" if row["trusted"] else f"NO: {row['warnings']}",
+        second,
+    ]
+
+
+def _setbacks(rows: Sequence[Row]) -> list[str]:
+    return [
+        f"{'skipped' if row['status'] == 'skipped' else 'failed'}: {row['idea']} on {row['track']}: {row['reason']}"
+        for row in rows
+        if row["reason"] is not None
+    ]
+
+
+def _forest(row: Row, reach: float, tone: str) -> Markup:
+    centre, *ends = (
+        None if value is None else f"{50 + 47 * math.asinh(value) / reach:.1f}%" for value in gain(row)
+    )
+    shapes = '<line x1="50%" x2="50%" y1="-30%" y2="130%" stroke="currentColor" opacity=".5"/>'
+    if None not in ends:
+        shapes += f'<line x1="{ends[0]}" x2="{ends[1]}" y1="50%" y2="50%" stroke-width="2.5"/>'
+    if centre:
+        shapes += f'<circle cx="{centre}" cy="50%" r="3"/>'
+    return Markup(f'<svg class="forest {tone}" role="img" aria-label="effect and interval">{shapes}</svg>')
