@@ -9,6 +9,7 @@ import contextlib
 import dataclasses
 import os
 import pickle
+import re
 import site
 import sys
 import sysconfig
@@ -131,36 +132,24 @@ def _existing(file: Path) -> Path:
 
 
 def _ideas_in(file: Path) -> list[Parcel]:
-    """The public functions whose first argument is called `base` or `recipe`, or annotated a Recipe.
-
-    Failing those, the one named as the file, or those that return a change of their argument.
-    """
     file = _existing(file)
     try:
         tree = ast.parse(file.read_bytes(), file.name)
     except (SyntaxError, ValueError, OSError) as error:
-        return [
-            Parcel(file.stem, file=file, fault=f"{file.name} cannot be read: {type(error).__name__}: {error}")
-        ]
-    firsts = {
-        node.name: [*node.args.posonlyargs, *node.args.args][0]
-        for node in tree.body
-        if isinstance(node, ast.FunctionDef)
-        and node.name[0] != "_"
-        and (node.args.posonlyargs or node.args.args)
-    }
-    names = [
-        n for n, first in firsts.items() if first.arg in ("base", "recipe") or "Recipe" in ast.unparse(first)
-    ]
-    names = names or [
-        name for name in firsts if name == file.stem or _edits_its_argument(tree, name, firsts[name])
-    ]
-    return [Parcel(name, name, file) for name in names]
+        fault = f"{file.name} cannot be read: {type(error).__name__}: {error}"
+        return [Parcel(file.stem, file=file, fault=fault)]
+    functions = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
+    return [Parcel(node.name, node.name, file) for node in functions if _is_idea(node)]
 
 
-def _edits_its_argument(tree: ast.Module, name: str, first: ast.arg) -> bool:
-    function = next(node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name == name)
-    return any(f"return {first.arg}.{method}(" in ast.unparse(function) for method in ("replace", "swap"))
+def _is_idea(function: ast.FunctionDef) -> bool:
+    """Public, and its first argument is `base` or `recipe`, is a Recipe, or is returned with changes."""
+    arguments = [*function.args.posonlyargs, *function.args.args]
+    if function.name.startswith("_") or not arguments:
+        return False
+    first, source = arguments[0], ast.unparse(function)
+    changed = re.search(rf"return {first.arg}\.(replace|swap)\(\w+=", source)
+    return first.arg in ("base", "recipe") or "Recipe" in ast.unparse(first) or bool(changed)
 
 
 def _distinct(kind: str, parcels: list[Parcel]) -> list[Parcel]:

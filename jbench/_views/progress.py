@@ -2,7 +2,7 @@
 
 import sys
 import threading
-import time
+from time import monotonic
 from collections.abc import Callable
 from typing import Any
 
@@ -33,7 +33,7 @@ class Progress:
         with self._lock:
             self._done += units
             if self._first is None and units:  # the rate is measured from here, after compilation
-                self._first = time.monotonic(), self._done
+                self._first = monotonic(), self._done
 
     def status(self) -> tuple[str, float]:
         """The line to show, and the fraction done."""
@@ -43,7 +43,7 @@ class Progress:
             return self._stage if self._unit != "runs" else "compiling", 0.0
         line = f"{self._stage}: {done:.0f} of {total:.0f} {self._unit}"
         if done > first[1]:
-            left = round((time.monotonic() - first[0]) * (total - done) / (done - first[1]))
+            left = round((monotonic() - first[0]) * (total - done) / (done - first[1]))
             line += f", about {left // 60}:{left % 60:02d} left"
         return line, done / total
 

@@ -1,0 +1,101 @@
+"""One contract for every built-in idea, and what each study's checks must show."""
+
+import functools
+
+import jax
+import numpy as np
+import pytest
+import toy
+
+import jbench
+from jbench._engine.backend import Backend
+from jbench._engine.stages import Run
+from jbench._protocol.bench import Bench
+
+POISSON, RADIAL = "symmetric_periodic_poisson", "binary_symmetric_power_regression"
+HOMES = {
+    "equivariant_poisson": (POISSON, [True, True, True]),
+    "fft_poisson": (POISSON, [True, True, False]),
+    "fractional_memory": ("dynamics", [True] * 4),
+    "gated_symmetric_power": (RADIAL, [True] * 4),
+    "koopman_trust_region": ("dynamics", [True] * 3),
+    "ot_pairing": ("potential_transport", [True]),
+    "symmetric_power": (RADIAL, [True] * 4),
+    "unprojected_dense_poisson": (POISSON, []),
+}
+
+
+def quick(idea, track, grid=None, **options):
+    """One learning rate, and held-out sets cut down."""
+    small = jbench.get_track(track).replace(n_train=1024, n_val=64, n_test=64, epochs=8)
+    small = small.replace(metrics=small.metrics[:2] if "metric" in options else small.metrics[:1])
+    return jbench.compare(idea, small, grid={"lr": [0.01], **(grid or {})}, baseline_grid={"lr": [0.01]}, **options)
+
+
+def checks(result):
+    return toy.bench(result)["mechanism_signature"]["checks"]
+
+
+@pytest.mark.parametrize("name", jbench.all_idea_names())
+def test_contract(name):
+    track, confirmed = HOMES[name]
+    result = quick(name, track)
+    report = toy.bench(result)
+    assert [check["confirmed"] for check in checks(result)] == confirmed
+    assert not toy.codes(result) & {"no_change", "diverged"}
+    assert report["idea"]["curve"]["median"][-1] < report["idea"]["curve"]["median"][0]
+    assert getattr(jbench.ideas, name) is jbench.get_idea(name)
+    with pytest.raises(jbench.NotApplicable, match="needs"):
+        jbench.get_idea(name)(jbench.get_track("tabular").baseline)
+
+
+@pytest.mark.parametrize(
+    ("idea", "track"), [*((None, track) for track in jbench.all_track_names()), *((i, t) for i, (t, _) in HOMES.items())]
+)
+def test_every_program_is_pure_and_lowers_vmapped_for_cuda_and_tpu(idea, track):
+    def stages():
+        with Bench(track, cache=False, vectorize="vmap") as bench:
+            arm, plan = bench.arm("idea", idea, None, "grid", ("checks",) if idea else ("secondary",))
+            arm.prepare(plan.configs)
+            variant = arm.variant(plan.configs[0])
+            wanted = [variant.test, variant.checks if idea else variant.secondary]
+            run = Run(0, plan.configs[0])
+            return {stage.key(run): stage for end in wanted if end for stage in end.missing(run)}
+
+    found = stages()
+    assert found.keys() == stages().keys()
+    programs = [program for stage in found.values() for program in stage.programs]
+    assert {"data", "setup", "train", "score"} <= {program.name for program in programs}
+    for program in programs:
+        function, arguments = program.function(8)
+        exported = jax.export.export(jax.jit(function.__wrapped__), platforms=("cuda", "tpu"))(*arguments)
+        assert "lapack" not in exported.mlir_module()
+
+
+def test_the_recorded_range_of_rates_misses_the_slope_and_learning_moves_it():
+    fixed = checks(quick("fractional_memory", "dynamics", {"min_rate": [1 / 128]}, seeds=2))
+    assert (fixed[0]["observed"], fixed[0]["confirmed"]) == (pytest.approx(-0.72, abs=0.005), False)
+    assert [c["observed"] for c in fixed[1:]] == pytest.approx(np.exp(-np.array([0.1, 1, 4]) / 128))
+    idea = functools.partial(jbench.ideas.fractional_memory, learn_rates=True, learn_weights=True)
+    learned = checks(quick(idea, "dynamics", seeds=2))[0]
+    assert not learned["by_construction"]
+    assert learned["per_seed"][0] != learned["per_seed"][1]
+
+
+def test_two_solves_of_one_system_tie_and_a_faulty_one_gives_an_untrusted_win():
+    assert abs(quick("fft_poisson", POISSON).comparison.delta_rel_pct) < 0.01
+    result = quick("fft_poisson", POISSON, baseline="unprojected_dense_poisson")
+    assert (result.verdict, result.trusted) == ("idea better (significant)", False)
+    assert {"implausible_gap", "baseline_broken"} <= toy.codes(result)
+
+
+def test_ot_pairing_trades_mse_for_one_step_samples():
+    result = quick("ot_pairing", "potential_transport", metric="w2_1")
+    assert result.verdict == "idea better (significant)"
+    assert toy.bench(result)["secondary_metrics"][0]["comparison"]["verdict"] == "idea worse (significant)"
+
+
+def test_symmetric_power_holds_to_1e_10_in_float64():
+    with Backend((), False, False, 1, 0, x64=True).entered():
+        found = checks(quick("symmetric_power", RADIAL, seeds=2))
+    assert [(check["at_most"], check["confirmed"]) for check in found] == [(1e-10, True)] * 4

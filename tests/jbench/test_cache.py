@@ -1,0 +1,155 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import toy
+
+import jbench
+from jbench._engine.cache import DiskCache
+
+pytestmark = pytest.mark.usefixtures("empty_cache")
+SCALE = 1.0
+TABLE = np.ones(5000, np.float32)
+
+
+def run(idea=None, track=toy.track, **options):
+    found = jbench.sweep(idea, track, **{"grid": toy.ONE, "seeds": 2, **options})
+    return found.scores.tolist(), found.timings["runs_trained"]
+
+
+@jax.jit
+def jitted_helper(x):
+    return x * SCALE
+
+
+def scan_body(x, _):
+    return x * SCALE, None
+
+
+def scaling(fn):
+    return lambda base: base.replace(transform=lambda key, batch, fitted: batch._replace(x=fn(batch.x)))
+
+
+def test_cached_and_uncached_results_are_equal():
+    first, trained = run()
+    assert trained == 2
+    assert run() == (first, 0)
+    assert run(cache=False) == (first, 2)
+    assert run(seeds=3)[1] == 1
+
+
+def test_a_tuned_baseline_serves_a_later_idea():
+    jbench.compare(toy.linear, toy.track, **toy.FIXED)
+    timings = toy.bench(jbench.compare(toy.penalty, toy.track, **toy.FIXED))["timings"]
+    assert (timings["baseline"]["runs_trained"], timings["idea"]["runs_trained"]) == (0, 16)
+
+
+def test_edited_code_misses_and_renamed_code_hits():
+    def define(name, factor):
+        scope = {"toy": toy}
+        exec(f"def {name}(base): return toy.penalty(base, {factor})", scope)
+        return scope[name]
+
+    first, _ = run(define("idea", 0.01))
+    assert run(define("other", 0.01)) == (first, 0)
+    edited, trained = run(define("idea", 0.02))
+    assert trained == 2
+    assert edited != first
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [lambda x: x * SCALE, jitted_helper, lambda x: jax.lax.scan(scan_body, x, length=1)[0]],
+    ids=["global", "jitted helper", "scan body"],
+)
+def test_a_changed_global_misses(fn, monkeypatch):
+    idea = scaling(fn)
+    fn(jnp.ones((32, 3)))  # JAX's own trace cache now holds the old value
+    first, _ = run(idea)
+    monkeypatch.setitem(globals(), "SCALE", 2.0)
+    changed, trained = run(idea)
+    assert trained == 2
+    assert changed != first
+
+
+def closure_misses():
+    """Whether a change in the middle of a large array is noticed, at the top level and inside a jit."""
+    found = []
+    for fn in (lambda x: x * jnp.asarray(TABLE)[2500], jax.jit(lambda x: x * jnp.asarray(TABLE)[2500])):
+        first, _ = run(scaling(fn))
+        TABLE[2500] *= 2
+        found.append(run(scaling(fn))[0] != first)
+    return found
+
+
+def test_a_changed_closure_value_misses():
+    assert closure_misses() == [True, True]
+
+
+def test_hoisted_constants_miss_too():
+    code = f"import runpy; print(runpy.run_path({__file__!r})['closure_misses']())"
+    assert toy.python("-c", code, JAX_USE_SIMPLIFIED_JAXPR_CONSTANTS="1").stdout.strip() == "[True, True]"
+
+
+def test_changed_data_and_settings_miss():
+    x = np.random.default_rng(0).normal(size=(100, 3))
+    y = x[:, 0].copy()
+
+    def trained(**options):
+        return run(track=jbench.Track.from_arrays(x, y, model=toy.track.baseline.model), **options)[1]
+
+    assert [trained(), trained()] == [2, 0]
+    y[50] += 1
+    assert [trained(), trained(epochs=3), trained(grid={"lr": [0.03], "weight_decay": [0.1]})] == [2, 2, 2]
+
+
+def test_a_program_with_a_host_callback_is_not_cached():
+    factor = [1.0]
+    idea = scaling(lambda x: jax.pure_callback(lambda a: np.asarray(a) * np.float32(factor[0]), x, x))
+    first, _ = run(idea, epochs=1)
+    factor[0] = 2.0
+    changed, trained = run(idea, epochs=1)
+    assert trained == 2
+    assert changed != first
+
+
+def test_another_process_finds_the_runs():
+    first, _ = run()
+    code = "import jbench, toy; s = jbench.sweep(None, toy.track, grid=toy.ONE, seeds=2); print([s.scores.tolist(), s.timings['runs_trained']])"
+    assert json.loads(toy.python("-c", code).stdout) == [first, 0]
+
+
+def test_damaged_entries_are_made_again(empty_cache):
+    first, _ = run()
+    for index, path in enumerate(empty_cache.rglob("*.run")):
+        blob = path.read_bytes()
+        path.write_bytes([b"", blob[:-1], blob[:-1] + bytes([blob[-1] ^ 1])][index % 3])
+    assert run() == (first, 2)
+    assert run() == (first, 0)
+
+
+def test_a_cache_that_cannot_be_written_costs_speed_only(empty_cache):
+    empty_cache.write_text("a file where the folder should be")
+    assert run() == run()
+
+
+def test_size_bound_under_concurrent_writers(empty_cache, monkeypatch):
+    monkeypatch.setenv("JBENCH_CACHE_SIZE", "200kB")
+    empty_cache.mkdir()
+    (empty_cache / "mine.txt").write_text("not the cache's")
+
+    def write(i):
+        cache, key = DiskCache(), f"{i % 150:064x}"
+        cache.put(key, [np.full(100, i % 150)])
+        found = cache.get(key)
+        return found is None or (found[0] == i % 150).all()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(write, range(600)))
+    assert 0 < DiskCache().usage()[1] <= 220 * 1024
+    DiskCache().trim(0)
+    assert DiskCache().usage() == (0, 0)
+    assert (empty_cache / "mine.txt").exists()

@@ -1,0 +1,165 @@
+import csv
+import json
+import random
+import re
+import subprocess
+import sys
+import time
+
+import pytest
+import toy
+
+import jbench
+from jbench._campaign import parcels, second_round
+from jbench._protocol.seeds import choose_seeds
+
+TRACK = f"{toy.__file__}:weak_track"
+IDEAS = """
+import toy
+from helper import STRENGTH
+
+def relu(base):
+    return toy.nonlinear(base)
+
+def shrink(base):
+    return toy.penalty(base, STRENGTH)
+
+def same(base):
+    return base
+"""
+FAULTS = {
+    "raises": ("1 / 0", "the idea's function: ZeroDivisionError"),
+    "crashes": ("os.kill(os.getpid(), 9)", "killed by signal 9"),
+    "exits": ("os._exit(3)", "exit code 3"),
+    "swells": ("[b'x' * 2**27 for _ in range(20)]; time.sleep(60)", "memory limit of 1.5 GB"),
+    "unparsable": ("(", "SyntaxError"),
+}
+
+
+def write_ideas(folder, strength=0.1):
+    folder.mkdir(exist_ok=True)
+    (folder / "ideas.py").write_text(IDEAS)
+    (folder / "helper.py").write_text(f"STRENGTH = {strength}\n")
+    return folder
+
+
+def scores(board):
+    return {toy.bench(result)["idea"]["name"]: result.to_records() for result in board.results}
+
+
+def stamps(out):
+    return {path.relative_to(out).as_posix().split("--")[0]: path.stat().st_mtime_ns for path in out.glob("*/*.json")}
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    home = tmp_path_factory.mktemp("campaign")
+    return home, jbench.campaign([write_ideas(home / "ideas"), "ot_pairing"], [TRACK], out=home / "out", cache=False)
+
+
+@pytest.mark.xdist_group("finished")
+def test_a_win_is_earned_twice_and_the_baseline_trains_once(finished):
+    home, board = finished
+    statuses = [(row["idea"], row["status"]) for row in board.to_records()]
+    assert statuses[0] == ("relu", "confirmed win")
+    assert (len(board.results), board.failures, board.skipped[0].idea) == (3, [], "ot_pairing")
+    assert board.results[0].to_records()[:8] != board.results[0].to_records()[8:]
+    direct = jbench.compare(toy.nonlinear, toy.weak_track)
+    assert board.results[0].comparison == direct.comparison
+    arms = [toy.bench(result) for result in board.results]
+    configurations = {json.dumps(c) for arm in arms for c in arm["stage2_protocol"]["baseline_grid"]}
+    chosen = {json.dumps(arm["baseline"]["best_cfg"]) for arm in arms}
+    assert sum(arm["timings"]["baseline"]["runs_trained"] for arm in arms) == 8 * (len(configurations) + len(chosen))
+    second = toy.bench(jbench.load(home / "out" / board.to_records()[0]["confirmation_report"]))["stage2_protocol"]
+    first = arms[0]["stage2_protocol"]
+    fresh = set(second["tuning_seeds"] + second["paired_seeds"]) - set(first["tuning_seeds"] + first["paired_seeds"])
+    assert (len(second["tuning_seeds"]), len(fresh)) == (32, 56)
+
+
+@pytest.mark.xdist_group("finished")
+def test_the_leaderboard(finished):
+    home, board = finished
+    out = home / "out"
+    links = re.findall(r'href="([^"]+)"', (out / "leaderboard.html").read_text())
+    assert len(links) == 4
+    assert all((out / link).is_file() for link in links)
+    with (out / "leaderboard.csv").open() as file:
+        assert [row["idea"] for row in csv.DictReader(file)] == [row["idea"] for row in board.to_records()]
+    assert jbench.Campaign(out).to_records() == board.to_records()
+    assert "confirmed win" in str(board)
+    assert 'class="forest' in board._repr_html_()
+    assert len(jbench.audit(out).reports) == 3
+
+
+@pytest.mark.xdist_group("finished")
+def test_killed_campaigns_resume_and_only_changes_are_redone(finished, tmp_path, empty_cache):
+    out, ideas = tmp_path / "out", write_ideas(tmp_path / "ideas")
+    command = [sys.executable, "-m", "jbench", "campaign", ideas, "--tracks", TRACK, "--out", out]
+    moments = random.Random(0)
+    for reports_first in (0, 1, 3):
+        with subprocess.Popen(command, env=toy.environment()) as process:
+            while len(list(out.glob("reports/*.json"))) < reports_first and process.poll() is None:
+                time.sleep(0.01)
+            time.sleep(moments.uniform(0, 0.5 if reports_first else 4))
+            process.kill()
+    assert all(json.loads(path.read_text()) for path in out.rglob("*.json"))
+    both = [subprocess.Popen(command, env=toy.environment(), stdout=subprocess.DEVNULL) for _ in range(2)]
+    assert [process.wait(200) for process in both] == [0, 0]
+    assert scores(jbench.Campaign(out)) == scores(finished[1])
+    assert jbench.Campaign(out).to_records()[0]["holm_p"] == finished[1].to_records()[0]["holm_p"]
+    assert all(jbench.load(path) for path in out.glob("*/*.json"))
+    assert not list(out.rglob("*.tmp"))
+
+    before = stamps(out)
+    jbench.campaign(write_ideas(ideas, strength=0.2), TRACK, out=out)
+    assert [name for name, stamp in stamps(out).items() if stamp != before[name]] == ["reports/shrink"]
+
+
+def test_failures_are_recorded_and_the_rest_go_on(tmp_path):
+    for name, (code, _) in FAULTS.items():
+        (tmp_path / f"{name}.py").write_text(f"import os, time\ndef {name}(base):\n    {code}\n")
+    files = {name: tmp_path / f"{name}.py" for name in FAULTS}
+    board = jbench.campaign({**files, "<b>last</b>": lambda base: base}, toy.track, out=tmp_path / "out", memory="1.5GB")
+    assert [FAULTS[failure.idea][1] in failure.reason for failure in board.failures] == [True] * 5
+    assert "1 / 0" in board.failures[0].details
+    assert len(board.results) == 1
+    assert "<b>last" not in board._repr_html_()
+
+
+def test_a_hang_is_cut_off(tmp_path):
+    board = jbench.campaign({"hangs": lambda base: time.sleep(600)}, toy.track, out=tmp_path, timeout=1)
+    assert "time limit of 1 s" in board.failures[0].reason
+
+
+def test_a_full_disk_stops_it_cleanly(tmp_path, monkeypatch):
+    def full(descriptor):
+        if (tmp_path / "campaign.json").exists():
+            raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("os.fsync", full)
+        with pytest.raises(jbench.InputError, match="No space left"):
+            jbench.campaign([toy.identity], toy.track, out=tmp_path)
+    assert [row["status"] for row in jbench.Campaign(tmp_path).to_records()] == ["pending"]
+    assert len(jbench.campaign([toy.identity], toy.track, out=tmp_path).results) == 1
+
+
+def test_a_later_folder_is_left_alone(tmp_path):
+    (tmp_path / "campaign.json").write_text('{"campaign_version": 2}')
+    with pytest.raises(jbench.InputError, match="later version"):
+        jbench.campaign(["ot_pairing"], ["tabular"], out=tmp_path)
+    assert (tmp_path / "campaign.json").read_text() == '{"campaign_version": 2}'
+
+
+def test_ideas_are_found_without_running_their_files(tmp_path):
+    (tmp_path / "a.py").write_text("raise SystemExit\ndef idea(base): ...\ndef helper(x): ...\ndef typed(r: Recipe): ...")
+    (tmp_path / "b.py").write_text("def idea(recipe): ...\ndef _private(base): ...\ndef short(b): return b.swap(width=1)")
+    assert [parcel.label for parcel in parcels.pack_ideas(tmp_path)] == ["a.idea", "typed", "b.idea", "short"]
+    with pytest.raises(jbench.InputError, match="2 ideas are called 'lambda'"):
+        parcels.pack_ideas([lambda base: base, lambda base: None])
+
+
+def test_holm_counts_every_candidate():
+    assert second_round.confirm([0.02, 0.001, 0.0001], [True, True, False]) == [(0.04, True), (0.003, True), (1, False)]
+    assert not second_round.confirm([0.02, 0.9, 0.9], [True, False, False])[0][1]
+    assert len(second_round.fresh_seeds(choose_seeds(8)).test) == 24

@@ -1,0 +1,101 @@
+import json
+
+import pytest
+import reports
+import toy
+
+import jbench
+from jbench._cli import values
+from jbench._cli.main import main
+
+TRACK = f"{toy.__file__}:track"
+LINEAR = f"{toy.__file__}:linear"
+
+
+def test_a_users_own_ideas_and_tracks_files(tmp_path):
+    (tmp_path / "ideas.py").write_text("import os, toy\nprint('noise')\nos.write(1, b'more noise')\nmine = toy.penalty\n")
+    (tmp_path / "tracks.py").write_text("import toy\ndef mine():\n    return toy.track\n")
+    arguments = "compare ideas.py:mine tracks.py:mine --json --seeds 2,4 --epochs 3 --grid lr=0.03 --grid strength=0,1e-3"
+    done = toy.python("-m", "jbench", *arguments.split(), "--out", "r.json", "--out", "r.md", cwd=tmp_path)
+    report = json.loads(done.stdout)
+    protocol = report["bench_report"]["stage2_protocol"]
+    assert (protocol["paired_seeds"], protocol["epochs"], len(protocol["idea_grid"])) == ([2, 4], 3, 2)
+    assert jbench.load(tmp_path / "r.json").to_dict() == report
+    assert (tmp_path / "r.md").read_text().startswith("## no significant win")
+    assert done.stderr == "noise\nmore noise"
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys; from jbench._cli.main import parser; parser().format_help(); print('numpy' in sys.modules)"
+    assert toy.python("-c", code).stdout == "False\n"
+
+
+def test_a_loss_exits_0(capfd):
+    assert main(["compare", LINEAR, TRACK]) == 0
+    assert capfd.readouterr().out.startswith("idea worse (significant)")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["compare", LINEAR, "dynamcs"], "Did you mean 'dynamics'"),
+        (["compare", "missing.py:idea", TRACK], "Cannot read missing.py"),
+        (["compare", LINEAR + "r", TRACK], "Did you mean 'linear'"),
+        (["compare", LINEAR, TRACK, "--out", "no/such/folder.json"], "Cannot write"),
+        (["compare", LINEAR, TRACK, "--out", "r.jsn"], "Did you mean '.json'"),
+        (["compare", LINEAR, TRACK, "--grid", "{lr"], "A grid is JSON"),
+        (["compare", LINEAR, TRACK, "--seeds", "many"], "--seeds takes"),
+        (["compare", "ot_pairing", TRACK], "does not fit this track: needs flow-matching"),
+        (["show", "missing.json"], "cannot be read"),
+        (["audit", "missing.json"], "cannot be read"),
+        (["campaign", "nothing", "--tracks", "tabular", "--out", "out"], "Unknown idea"),
+    ],
+)
+def test_bad_input_exits_2(arguments, message, capfd, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(arguments) == 2
+    out, err = capfd.readouterr()
+    assert (out, list(tmp_path.iterdir())) == ("", [])
+    assert message in err
+    assert "Traceback" not in err
+
+
+@pytest.mark.parametrize(
+    ("texts", "grid"),
+    [
+        (['{"lr": [0.1]}'], {"lr": [0.1]}),
+        (["[{'lr': 1e-3}]"], [{"lr": 0.001}]),
+        (["lr=1e-3,.01 act=relu,gelu", "betas=(0.9,0.99)"], {"lr": [0.001, 0.01], "act": ["relu", "gelu"], "betas": [(0.9, 0.99)]}),
+    ],
+)
+def test_grids(texts, grid):
+    assert values.grid(texts) == grid
+
+
+def test_list(capfd):
+    assert main(["list"]) == 0
+    out = capfd.readouterr().out
+    assert all(name in out for name in jbench.all_track_names() + jbench.all_idea_names())
+    assert "float32[8, 3] -> float32[2]" in out
+
+
+def test_show_and_audit(tmp_path, capfd):
+    path = reports.write(tmp_path, reports.recorded("fft_poisson"))
+    assert main(["show", str(path), "--out", str(tmp_path / "r.tex")]) == 0
+    assert capfd.readouterr().out.startswith("idea better (significant): ")
+    assert "\\begin{tabular}" in (tmp_path / "r.tex").read_text()
+    assert main(["audit", str(path)]) == 0
+    assert "NOT TRUSTED" in capfd.readouterr().out
+    (tmp_path / "bad.json").write_text("{")
+    assert main(["audit", str(tmp_path), "--json"]) == 2
+    found = json.loads(capfd.readouterr().out)
+    assert (len(found["reports"]), len(found["errors"])) == (1, 1)
+
+
+def test_check_track_and_cache(empty_cache, capfd):
+    assert main(["check-track", TRACK, "--no-cache"]) == 0
+    assert not empty_cache.exists()
+    assert main(["check-track", TRACK]) == main(["cache"]) == 0
+    assert " 0 entries" not in capfd.readouterr().out
+    assert main(["cache", "clear"]) == 0
+    assert " 0 entries" in capfd.readouterr().out

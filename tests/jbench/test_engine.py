@@ -1,0 +1,222 @@
+import dataclasses
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+import toy
+from toy import scores
+
+import jbench
+from jbench._engine import program, seeds
+from jbench._engine.backend import Backend
+from jbench._engine.tracing import thaw
+
+
+@pytest.fixture
+def trainings():
+    """The training programs that XLA compiles during a test, as JAX itself reports them."""
+    program._executables.clear()
+    seen = []
+
+    def listen(event, duration, **details):
+        if event.endswith("backend_compile_duration") and "jbench_train" in details.get("fun_name", ""):
+            seen.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield seen
+    jax._src.monitoring._event_duration_secs_listeners.remove(listen)
+
+
+def as_accelerator(monkeypatch, **changes):
+    real = Backend.detect
+    wide = {"wide": True, "vmap": True, "threads": 1, **changes}
+    monkeypatch.setattr(Backend, "detect", lambda *a: dataclasses.replace(real(*a), **wide))
+
+
+def test_engine_matches_a_plain_python_loop():
+    track, lr, decay = toy.track.replace(epochs=3), 0.03, 0.1
+    train, _, test = track.data(seed=5)
+    model = track.baseline.model
+    params = model.init(thaw(seeds.keys(5))["init"], train.x[:2])["params"]
+    optimizer = optax.adamw(lambda step: lr * (1 - step / 12), weight_decay=decay)
+    state, losses = optimizer.init(params), []
+
+    def loss(params, x, y):
+        return jnp.mean((model.apply({"params": params}, x) - y) ** 2)
+
+    for rows in seeds.batch_order(5, 100, 32, 0, 12):
+        value, grads = jax.value_and_grad(loss)(params, train.x[rows], train.y[rows])
+        updates, state = optimizer.update(grads, state, params)
+        params = optax.apply_updates(params, updates)
+        losses.append(value)
+    found = jbench.sweep(
+        lambda base: base.replace(schedule=lambda progress: 1 - progress),
+        track,
+        grid={"lr": [lr], "weight_decay": [decay]},
+        seeds=[5],
+        curves=True,
+        params=True,
+    )
+    assert found.scores[0, 0] == pytest.approx(loss(params, *test), rel=1e-4)
+    np.testing.assert_allclose(found.curves[0, 0], np.reshape(losses, (3, 4)).mean(1), rtol=1e-4)
+    np.testing.assert_allclose(found.params[0][0]["Dense_0"]["kernel"], params["Dense_0"]["kernel"], atol=1e-5)
+
+
+def test_every_example_is_seen_in_every_epoch():
+    epochs = seeds.batch_order(0, 100, 32, 0, 12).reshape(3, -1)
+    assert all(set(epoch) == set(range(100)) for epoch in epochs)
+    assert len({tuple(epoch) for epoch in epochs}) == 3
+    np.testing.assert_array_equal(seeds.batch_order(0, 100, 32, 5, 6), epochs.reshape(12, 32)[5:11])
+
+
+@pytest.mark.parametrize("vectorize", ["map", "vmap"])
+def test_a_seed_does_not_depend_on_its_neighbours(vectorize):
+    alone, among = (scores(seeds=s, vectorize=vectorize, cache=False) for s in ([3], 8))
+    assert alone[0, 0] == among[0, 3]
+    assert len(set(among[0])) == 8
+    np.testing.assert_allclose(among, scores(), rtol=1e-3)
+
+
+def test_a_grid_compiles_each_arms_training_once(trainings):
+    result = jbench.compare(toy.penalty, toy.track, grid={"strength": [0, 1e-4, 1e-3]}, cache=False)
+    assert len(trainings) == 2
+    assert len(toy.bench(result)["idea"]["sweep"]) >= 9
+
+
+def test_eight_seeds_are_one_call_and_more_work_compiles_nothing(trainings):
+    assert jbench.sweep(None, toy.track, grid=toy.ONE, cache=False).timings["training_calls"] == 1
+    assert jbench.sweep(None, toy.track, seeds=80, cache=False).timings["compilations"] == 0
+    assert jbench.sweep(None, toy.track, epochs=200, cache=False).timings["compilations"] == 0
+    assert len(trainings) == 1
+
+
+def test_a_thousand_seeds():
+    found = scores(seeds=1000, cache=False)
+    assert found.shape == (1, 1000)
+    np.testing.assert_array_equal(found[:, :8], scores())
+
+
+def branching(base, p=0.0):
+    return toy.penalty(base, p) if p > 0.005 else base
+
+
+def type_checking(base, p=0.0):
+    return toy.penalty(base, p if isinstance(p, float) else 2 * p)
+
+
+def swallowing(base, p=0.0):
+    try:
+        return toy.penalty(base, float(p))
+    except TypeError:
+        return base
+
+
+def arithmetic(base, p=0.0):
+    return toy.penalty(base, (1 - p) * p / 2)
+
+
+@pytest.mark.parametrize(("idea", "count"), [(branching, 2), (type_checking, 2), (swallowing, 2), (arithmetic, 1)])
+def test_a_configuration_means_the_same_traced_or_concrete(idea, count, trainings):
+    together = scores(idea, grid={"lr": [0.03], "p": [0.001, 0.01]}, seeds=2, cache=False)
+    assert len(trainings) == count
+    np.testing.assert_allclose(together[1:], scores(lambda base: idea(base, 0.01), seeds=2), rtol=1e-3)
+
+
+def test_an_optimizer_that_needs_a_concrete_lr():
+    def idea(base):
+        return base.replace(optimizer=lambda lr: optax.adam(lr if isinstance(lr, float) else 0.0))
+
+    np.testing.assert_allclose(scores(idea), scores(), rtol=1e-3)
+
+
+def test_cutting_a_long_run_changes_no_number(monkeypatch):
+    whole = jbench.sweep(None, toy.track, grid=toy.ONE, curves=True, cache=False)
+    monkeypatch.setattr("jbench._engine.training._FIRST_CALL_WORK", 1)
+    cut = jbench.sweep(None, toy.track, grid=toy.ONE, curves=True, cache=False)
+    assert cut.timings["training_calls"] > 1
+    np.testing.assert_array_equal(cut.scores, whole.scores)
+    np.testing.assert_allclose(cut.curves, whole.curves, rtol=1e-6)
+
+
+def test_an_accelerator_gets_the_whole_grid_in_one_call(monkeypatch, trainings):
+    expected = jbench.sweep(None, toy.track).scores
+    trainings.clear()
+    as_accelerator(monkeypatch)
+    found = jbench.sweep(None, toy.track, cache=False)
+    assert found.timings["training_calls"] == 1
+    np.testing.assert_allclose(found.scores, expected, rtol=5e-2)
+    jbench.compare(toy.identity, toy.track, cache=False)
+    assert len(trainings) == 1
+
+
+def test_work_is_chunked_by_its_memory_estimate(monkeypatch):
+    as_accelerator(monkeypatch, memory=400_000)
+    assert jbench.sweep(None, toy.track, cache=False).timings["training_calls"] >= 3
+
+
+def test_running_out_of_memory_halves_the_chunk(monkeypatch):
+    widths, real = [], program.Program.__call__
+
+    def limited(self, width, inputs):
+        if self.name == "train":
+            widths.append(width)
+            if width > 2:
+                raise RuntimeError("RESOURCE_EXHAUSTED: Out of memory while trying to allocate")
+        return real(self, width, inputs)
+
+    expected = scores()
+    monkeypatch.setattr(program.Program, "__call__", limited)
+    np.testing.assert_array_equal(scores(cache=False), expected)
+    assert widths == [8, 4, 2, 2, 2, 2]
+
+
+def test_a_run_that_cannot_fit_is_refused_with_its_size():
+    with pytest.raises(jbench.InputError, match=r"does not fit in memory.* needs 3\.6 TB"):
+        scores(lambda base: base.swap(width=1_000_000, depth=2))
+
+
+def test_programs_that_wait_on_xlas_pool_take_turns():
+    from jbench._engine.jaxprs import waits_on_pool
+
+    def waits(fn, shape, vmapped=False):
+        return waits_on_pool(jax.make_jaxpr(fn)(jnp.ones(shape)), vmapped)
+
+    assert waits(jnp.fft.fft, 4) and waits(jnp.linalg.qr, (2, 3, 3)) and waits(jnp.linalg.inv, (3, 3), True)
+    assert not waits(jnp.linalg.qr, (3, 3))
+
+
+def test_eight_devices_match_one():
+    code = """
+import json, jax, jbench, toy
+assert jax.device_count() == 8
+print(json.dumps([jbench.sweep(None, toy.track, seeds=11, vectorize=v, cache=False).scores.tolist() for v in ("map", "vmap")]))
+"""
+    mapped, vmapped = json.loads(toy.python("-c", code, XLA_FLAGS="--xla_force_host_platform_device_count=8").stdout)
+    expected = jbench.sweep(None, toy.track, seeds=11).scores
+    np.testing.assert_allclose(mapped, expected, rtol=1e-3)
+    np.testing.assert_allclose(vmapped, expected, rtol=1e-3)
+
+
+def test_ctrl_c_stops_a_long_run_and_keeps_finished_work(empty_cache):
+    code = """
+import jbench, toy
+print(toy.scores().shape, flush=True)
+toy.scores(epochs=1_000_000)
+"""
+    pipe = subprocess.PIPE
+    with subprocess.Popen([sys.executable, "-c", code], stdout=pipe, stderr=pipe, env=toy.environment()) as process:
+        try:
+            process.stdout.readline()
+            time.sleep(2)
+            process.send_signal(signal.SIGINT)
+            assert b"KeyboardInterrupt" in process.communicate(timeout=20)[1]
+        finally:
+            process.kill()
+    assert jbench.sweep(None, toy.track, grid=toy.ONE).timings["runs_trained"] == 0

@@ -1,0 +1,92 @@
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import integrate, special
+
+import jbench
+from jbench.tracks import _dynamics, _potential_transport, _sequence
+
+KEY = jax.random.key(0)
+
+
+@pytest.mark.parametrize("name", jbench.all_track_names())
+def test_contract(name):
+    outcome = jbench.check_track(name)
+    assert all(held for _, held, _ in outcome.items), outcome
+    assert jbench.get_track(name).name == name
+
+
+class LastStep(nn.Module):
+    inner: nn.Module
+
+    def __call__(self, x):
+        return self.inner(x[:, -1:])
+
+
+def per_position(width):
+    return nn.Dense(width)
+
+
+CONTROLS = {
+    "sequence": lambda base: LastStep(base.model),
+    "tabular": lambda base: base.swap(activation=lambda h: h),
+    "recall": lambda base: base.swap(mixer=per_position),
+    "digits": lambda base: base.swap(depth=3, width=1),
+    "dynamics": lambda base: base.swap(width=1),
+}
+
+
+@pytest.mark.parametrize("name", CONTROLS)
+def test_removing_what_the_task_needs_is_detected_at_8_seeds(name):
+    """One learning rate for both arms, and the test seeds alone, keep this quick."""
+    metric = "rollout_mse" if name == "dynamics" else None
+    baseline, control = (jbench.sweep(idea, name, grid={"lr": [0.01]}, metric=metric) for idea in (None, CONTROLS[name]))
+    test = jbench.paired_test(baseline.scores[0], control.scores[0], direction=baseline.direction)
+    assert test.verdict == "idea worse (significant)"
+
+
+def test_the_pendulum_matches_scipy():
+    def rate(t, state, torque):
+        return [state[1], torque - 4 * np.sin(state[0]) - 0.3 * state[1]]
+
+    for window, target in zip(*map(np.asarray, _dynamics.generate(KEY, 4)), strict=True):
+        state = window[0, :2]
+        for row in window:
+            np.testing.assert_allclose(row[:2], state, atol=2e-4)
+            state = integrate.solve_ivp(rate, (0, 0.1), state, args=(row[2],), rtol=1e-10, atol=1e-10).y[:, -1]
+        np.testing.assert_allclose(target, state, atol=2e-4)
+
+
+def test_the_true_dynamics_have_no_rollout_error():
+    batch = jbench.Batch(*_dynamics.generate_futures(KEY, 16))
+    assert _dynamics.rollout_mse(lambda w: _dynamics.advance(w[:, -1, :2], w[:, -1, 2]), batch, KEY) < 1e-9
+    assert _dynamics.rollout_mse(lambda w: w[:, -1, :2], batch, KEY) > 0.5
+
+
+def test_the_sequence_has_the_correlations_of_fractional_noise():
+    x, lags = np.asarray(_sequence.generate(KEY, 20_000)[0][..., 0]), np.arange(32)
+    exact = special.gamma(0.6) * special.gamma(lags + 0.4) / (special.gamma(0.4) * special.gamma(lags + 0.6))
+    np.testing.assert_allclose((x * x[:, :1]).mean(0), exact, atol=0.04)
+
+
+def test_recall_asks_for_the_last_value_of_a_key():
+    tokens, answers = jbench.get_track("recall").data()[2]
+    assert [dict(row[:-1].tolist())[row[-1, 0]] - 16 for row in tokens] == answers.tolist()
+
+
+def test_each_tabular_seed_has_its_own_teacher():
+    slopes = [np.linalg.lstsq(*jbench.get_track("tabular").data(seed)[0])[0] for seed in (0, 1)]
+    assert np.abs(slopes[0] - slopes[1]).max() > 0.2
+
+
+def test_the_transport_potential_is_convex():
+    hessians = jax.vmap(jax.hessian(_potential_transport.potential))(3 * jax.random.normal(KEY, (100, 2)))
+    assert np.linalg.eigvalsh(hessians).min() > 0
+
+
+def test_the_poisson_grid_is_adjustable():
+    x, u = jbench.tracks.poisson(size=5).data()[2]
+    source = 2 * jnp.tanh(x) - 2 * jnp.tanh(x).mean((1, 2), keepdims=True)
+    assert jbench.analytic.relative_residual(jbench.analytic.periodic_laplacian((5, 5)), u, source) < 1e-5
