@@ -1,6 +1,6 @@
 """`jbench audit` on folders of 500 and 5,000 reports: time and peak memory.
 
-    python benchmarks/audit.py
+python benchmarks/audit.py
 """
 
 import json
@@ -18,7 +18,11 @@ def write_reports(folder: Path, count: int) -> None:
     for index in range(count):
         baseline, idea = rng.lognormal(sigma=0.1, size=(2, 8))
         arms = {
-            role: {"per_seed": scores.tolist(), "best_cfg": {"lr": 0.01}, "sweep": [{"lr": 0.01, "mean": scores[:4].mean()}]}
+            role: {
+                "per_seed": scores.tolist(),
+                "best_cfg": {"lr": 0.01},
+                "sweep": [{"lr": 0.01, "mean": scores[:4].mean()}],
+            }
             for role, scores in (("baseline", baseline), ("idea", idea))
         }
         report = {"bench_version": 1, "metric_direction": "lower is better", **arms}

@@ -31,7 +31,9 @@ from jbench._stats import power, sequential
 from jbench._stats.paired import BETTER, NO_WIN, PairedTest, judge
 
 TRACKS = ("tabular", "binary_symmetric_power_regression", "potential_transport")
-LRS = np.array([1e-4, 3e-4, 1e-3, 0.00145, 0.0021, 3e-3, 0.0045, 0.0067, 0.01, 0.0145, 0.021, 0.03, 0.045, 0.067, 0.1])
+LRS = np.array(
+    [1e-4, 3e-4, 1e-3, 0.00145, 0.0021, 3e-3, 0.0045, 0.0067, 0.01, 0.0145, 0.021, 0.03, 0.045, 0.067, 0.1]
+)
 START = (0.001, 0.003, 0.01)
 SEEDS, REPLICAS = 128, 4
 Pool = np.ndarray  # validation or test × replica × lr × seed
@@ -52,7 +54,9 @@ def train_pool(track: str) -> Pool:
 
     with Bench(track) as bench:
         arm, plan = bench.arm("idea", reinitialised, {"replica": range(REPLICAS), "lr": LRS}, "grid")
-        [runs] = bench.run([Request(arm, plan.configs, lambda v: {"val": v.val, "test": v.test})], range(SEEDS))
+        [runs] = bench.run(
+            [Request(arm, plan.configs, lambda v: {"val": v.val, "test": v.test})], range(SEEDS)
+        )
     scores = [[[run[part]["score"] for run in row] for row in runs] for part in ("val", "test")]
     return np.array(scores, float).reshape(2, REPLICAS, len(LRS), SEEDS)
 
@@ -74,10 +78,19 @@ def tuned(baseline: Pool, idea: Pool, n: int, choices: int = 1) -> PairedTest:
     def scores(arm: Pool, part: int, config: dict[str, Any]) -> np.ndarray:
         return arm[part, config.get("k", 0), nearest(config["lr"])]
 
-    plans = Plan([{"lr": lr} for lr in START]), Plan([{"lr": lr, "k": k} for k in range(choices) for lr in START])
+    plans = (
+        Plan([{"lr": lr} for lr in START]),
+        Plan([{"lr": lr, "k": k} for k in range(choices) for lr in START]),
+    )
     arms = baseline, idea
-    searches = tune(*plans, "lower", lambda wanted: [[scores(a, 0, c)[n:] for c in w] for a, w in zip(arms, wanted, strict=True)])
-    return judge(*(scores(arm, 1, search.best)[:n] for arm, search in zip(arms, searches, strict=True)), "lower")
+    searches = tune(
+        *plans,
+        "lower",
+        lambda wanted: [[scores(a, 0, c)[n:] for c in w] for a, w in zip(arms, wanted, strict=True)],
+    )
+    return judge(
+        *(scores(arm, 1, search.best)[:n] for arm, search in zip(arms, searches, strict=True)), "lower"
+    )
 
 
 def best_lr(pool: Pool) -> int:
@@ -104,7 +117,10 @@ def recorded_trial(rng: Rng, pool: Pool, choices: int) -> tuple[bool]:
     """The older protocol: choose by the test score on seeds 0 to 3, and report seeds 0 to 7."""
     dealt, chosen = deal(pool, rng, 8)[1], []
     for replicas in ([0], range(1, 1 + choices)):
-        search, rows = Search(Plan([]), "lower"), [(lr, dealt[r, nearest(lr)]) for r in replicas for lr in START]
+        search, rows = (
+            Search(Plan([]), "lower"),
+            [(lr, dealt[r, nearest(lr)]) for r in replicas for lr in START],
+        )
         for lr, row in rows:
             search.record({"lr": lr}, row[:4])
         chosen.append(rows[search.best_index][1])
@@ -115,10 +131,23 @@ def skew_trial(rng: Rng, baseline: np.ndarray, idea: np.ndarray, n: int) -> tupl
     """Whether it is a win, whether `skewed` is raised, and whether it is a win with no such warning."""
     drawn = rng.integers(len(idea), size=n + len(choose_seeds(n).tuning))
     arms = {
-        role: {"per_seed": s[drawn[:n]].tolist(), "best_cfg": {"k": 0}, "sweep": [{"k": 0, "per_seed": s[drawn[n:]].tolist()}]}
+        role: {
+            "per_seed": s[drawn[:n]].tolist(),
+            "best_cfg": {"k": 0},
+            "sweep": [{"k": 0, "per_seed": s[drawn[n:]].tolist()}],
+        }
         for role, s in (("baseline", baseline), ("idea", idea))
     }
-    study = Study({"bench_report": {"bench_version": 1, "metric_direction": "lower", "protocol": {"tuning_seeds": []}, **arms}})
+    study = Study(
+        {
+            "bench_report": {
+                "bench_version": 1,
+                "metric_direction": "lower",
+                "protocol": {"tuning_seeds": []},
+                **arms,
+            }
+        }
+    )
     won, warned = study.test.verdict == BETTER, any(doubt.code == "skewed" for doubt in doubts.find(study))
     return won, warned, won and not warned
 
@@ -139,7 +168,11 @@ def campaign_trial(rng: Rng, pool: Pool) -> list[float]:
     are independent given the seeds. Every win counts as trusted, which can only add candidates.
     """
     means = np.log(pool).mean(1, keepdims=True)
-    residuals = np.exp((np.log(pool) - means) * (REPLICAS / (REPLICAS - 1)) ** 0.5).transpose(0, 2, 1, 3).reshape(2, 1, len(LRS), -1)
+    residuals = (
+        np.exp((np.log(pool) - means) * (REPLICAS / (REPLICAS - 1)) ** 0.5)
+        .transpose(0, 2, 1, 3)
+        .reshape(2, 1, len(LRS), -1)
+    )
     seeds, gains = rng.permutation(SEEDS), [*EFFECTS, *[0.0] * 500]
 
     def play(ideas: Sequence[int], chosen: np.ndarray, n: int) -> list[PairedTest]:
@@ -152,12 +185,20 @@ def campaign_trial(rng: Rng, pool: Pool) -> list[float]:
         return [tuned(baseline, arm(gains[i]), n) for i in ideas]
 
     fresh = second_round.fresh_seeds(choose_seeds(8))
-    candidates = [i for i, test in enumerate(play(range(len(gains)), seeds[:16], 8)) if test.verdict == BETTER]
+    candidates = [
+        i for i, test in enumerate(play(range(len(gains)), seeds[:16], 8)) if test.verdict == BETTER
+    ]
     tests = play(candidates, seeds[16:][: len(fresh.test + fresh.tuning)], len(fresh.test))
-    outcomes = second_round.confirm([test.p_value for test in tests], [test.verdict == BETTER for test in tests])
+    outcomes = second_round.confirm(
+        [test.p_value for test in tests], [test.verdict == BETTER for test in tests]
+    )
     confirmed = {i for i, (_, stands) in zip(candidates, outcomes, strict=True) if stands}
     lucky = sum(gains[i] == 0 for i in candidates)
-    return [lucky, any(gains[i] == 0 for i in confirmed), *(i in found for i in range(3) for found in (candidates, confirmed))]
+    return [
+        lucky,
+        any(gains[i] == 0 for i in confirmed),
+        *(i in found for i in range(3) for found in (candidates, confirmed)),
+    ]
 
 
 def repeat(trial: Callable[..., Any], arguments: tuple, count: int, seed: int) -> np.ndarray:
@@ -187,11 +228,20 @@ class Calibration:
             yield [f"coverage of `ci95`, {n} seeds", *(rate(cell[1]) for cell in cells)]
             for choices in (1, 3):
                 cells = [self.cell(tuned_trial, pool, n, choices) for pool in self.pools.values()]
-                yield [f"false wins, tuned, {n} seeds, idea has {choices}× the grid", *(rate(cell[0]) for cell in cells)]
+                yield [
+                    f"false wins, tuned, {n} seeds, idea has {choices}× the grid",
+                    *(rate(cell[0]) for cell in cells),
+                ]
         for choices in (1, 3):
             cells = [self.cell(recorded_trial, pool, choices) for pool in self.pools.values()]
-            yield [f"false wins, older protocol, idea has {choices}× the grid", *(rate(cell[0]) for cell in cells)]
-        cells = [self.cell(fixed_trial, p, 8, power.power_factor(8) * pair_sd(p) / 8**0.5) for p in self.best.values()]
+            yield [
+                f"false wins, older protocol, idea has {choices}× the grid",
+                *(rate(cell[0]) for cell in cells),
+            ]
+        cells = [
+            self.cell(fixed_trial, p, 8, power.power_factor(8) * pair_sd(p) / 8**0.5)
+            for p in self.best.values()
+        ]
         yield ["a shift of `mde_80` found, 8 seeds", *(rate(cell[0]) for cell in cells)]
 
     def rates(self) -> None:
@@ -201,7 +251,10 @@ class Calibration:
         cases = {}
         for track, pool in self.pools.items():
             steady, wild = pool[1, :, best_lr(pool)].ravel(), np.roll(pool[1, :, -1], 1, axis=0).ravel()
-            cases[f"`{track}`: lr 0.1, shifted to the best lr's mean"] = steady, wild - wild.mean() + steady.mean()
+            cases[f"`{track}`: lr 0.1, shifted to the best lr's mean"] = (
+                steady,
+                wild - wild.mean() + steady.mean(),
+            )
         noise = np.random.default_rng(0).normal(size=(2, 10_000)) / 100
         blow_up = np.where(np.arange(10_000) % 10, -0.1, 0.9)
         cases["synthetic: 10% better, but blows up on 1 seed in 10"] = 1 + noise[0], 1 + noise[1] + blow_up
@@ -212,10 +265,16 @@ class Calibration:
             for name, arms in cases.items()
             for n in ((8, 32) if name.startswith(("synthetic", "`tabular")) else (8,))
         )
-        table(["equal means", "seeds", "false wins, %", "`skewed` raised, %", "false wins without it, %"], rows)
+        table(
+            ["equal means", "seeds", "false wins, %", "`skewed` raised, %", "false wins without it, %"], rows
+        )
 
     def sequential(self) -> None:
-        cells = ((t, e, self.cell(sequential_trial, p, e * pair_sd(p))) for t, p in self.best.items() for e in (0, 1.5))
+        cells = (
+            (t, e, self.cell(sequential_trial, p, e * pair_sd(p)))
+            for t, p in self.best.items()
+            for e in (0, 1.5)
+        )
         rows = ([f"`{t}`", f"{e:g}", rate(c[0]), rate(c[1]), f"{c[2].mean():.1f}"] for t, e, c in cells)
         table(['`seeds="auto"`', "effect, in sd", "significant, %", "coverage, %", "mean seeds"], rows)
 
@@ -223,9 +282,15 @@ class Calibration:
         pool = self.pools["tabular"]
         lucky, false, *real = self.cell(campaign_trial, pool, count=self.count // 25)
         sd = pair_sd(pool) / pool[1, :, best_lr(pool)].mean()
-        print(f"\n{len(lucky)} campaigns; useless ideas passing the screen: mean {lucky.mean():.1f}, most {lucky.max():.0f}")
+        print(
+            f"\n{len(lucky)} campaigns; useless ideas passing the screen: "
+            f"mean {lucky.mean():.1f}, most {lucky.max():.0f}"
+        )
         rows = [["any of 500 useless ideas", rate(lucky > 0), rate(false)]]
-        rows += [[f"{e:.0%} better ({e / sd:.1f} sd)", rate(real[2 * i]), rate(real[2 * i + 1])] for i, e in enumerate(EFFECTS)]
+        rows += [
+            [f"{e:.0%} better ({e / sd:.1f} sd)", rate(real[2 * i]), rate(real[2 * i + 1])]
+            for i, e in enumerate(EFFECTS)
+        ]
         table(["idea", "passes the screen, %", "confirmed, %"], rows)
 
 

@@ -39,11 +39,16 @@ def memory_mb(process: psutil.Process) -> float:
 def main(scratch: Path, count: int, every: int, out: Path) -> None:
     file = scratch / "ideas.py"
     bodies = (KINDS[i % len(KINDS)].format(x=round(0.101 + 0.9 * i / count, 4)) for i in range(count))
-    file.write_text("import jax, optax\n" + "".join(f"def idea_{i}(base):\n    return {b}\n" for i, b in enumerate(bodies)))
+    file.write_text(
+        "import jax, optax\n"
+        + "".join(f"def idea_{i}(base):\n    return {b}\n" for i, b in enumerate(bodies))
+    )
     command = [sys.executable, "-m", "jbench", "campaign", file, "--tracks", "tabular", "--out", out]
     start, peaks, screening = time.perf_counter(), {10: 0.0, count: 0.0}, 0.0
     with (scratch / "board.txt").open("w") as board:
-        process = subprocess.Popen(command, stdout=board, env=os.environ | {"JBENCH_CACHE_DIR": str(scratch / "cache")})
+        process = subprocess.Popen(
+            command, stdout=board, env=os.environ | {"JBENCH_CACHE_DIR": str(scratch / "cache")}
+        )
         watched, done = psutil.Process(process.pid), 0
         while process.poll() is None and done < count:
             size = memory_mb(watched)
@@ -53,7 +58,8 @@ def main(scratch: Path, count: int, every: int, out: Path) -> None:
         assert process.wait() == 0 and done == count
     total = time.perf_counter() - start
     separate = statistics.mean(
-        python("-m", "jbench", "compare", f"{file}:idea_{i}", "tabular", "--no-cache").seconds for i in range(0, count, every)
+        python("-m", "jbench", "compare", f"{file}:idea_{i}", "tabular", "--no-cache").seconds
+        for i in range(0, count, every)
     )
     print((scratch / "board.txt").read_text().partition("\n")[0])
     rows = [
@@ -61,7 +67,10 @@ def main(scratch: Path, count: int, every: int, out: Path) -> None:
         ["ideas per hour, with the second round", f"{3600 * count / total:,.0f}"],
         ["ideas per hour, as separate uncached commands", f"{3600 / separate:,.0f}"],
         ["screening against separate commands", f"{separate * count / screening:.2f}×"],
-        *([f"peak memory of all its processes after {n} ideas", f"{peak:.0f} MB"] for n, peak in peaks.items()),
+        *(
+            [f"peak memory of all its processes after {n} ideas", f"{peak:.0f} MB"]
+            for n, peak in peaks.items()
+        ),
     ]
     table([f"{count} ideas on `tabular`", "measured"], rows)
 

@@ -1,6 +1,6 @@
 """Make the README's picture from a real comparison.
 
-    python benchmarks/picture.py
+python benchmarks/picture.py
 """
 
 from common import HERE

@@ -28,7 +28,9 @@ def measure(solve: Callable[..., jax.Array], sources: jax.Array) -> tuple[float,
 def rows() -> Iterator[list[str]]:
     for size in (8, 32, 64, 100):
         sources = jax.random.normal(jax.random.key(0), (64, size, size))
-        dense, fft = (measure(solve, sources) for solve in (analytic.dense_poisson_solve, analytic.fft_poisson_solve))
+        dense, fft = (
+            measure(solve, sources) for solve in (analytic.dense_poisson_solve, analytic.fft_poisson_solve)
+        )
         ratios = [f"{dense[i]:,.2f} / {fft[i]:.2f} ({dense[i] / fft[i]:,.1f}×)" for i in (0, 1)]
         yield [f"{size * size:,}", *ratios, f"{analytic.relative_error(dense[2], fft[2]):.0e}"]
 

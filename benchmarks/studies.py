@@ -1,6 +1,6 @@
 """The five recorded studies, under their recorded grids and under the defaults, and their follow-ups.
 
-    python benchmarks/studies.py [--out FOLDER]
+python benchmarks/studies.py [--out FOLDER]
 """
 
 import argparse
@@ -17,8 +17,14 @@ LRS = {"lr": [0.001, 0.003, 0.01]}
 OT_LRS = {"lr": [0.001, 0.003, 0.009]}
 KOOPMAN = [{"lr": lr, "strength": s} for lr, s in ((0.001, 0.02), (0.003, 0.05), (0.01, 0.1))]
 RECORDED = {
-    "fractional_memory": ("dynamics", {"grid": {**LRS, "p": [0.5], "min_rate": [1 / 128]}, "baseline_grid": LRS}),
-    "koopman_trust_region": ("dynamics", {"grid": KOOPMAN, "baseline_grid": {**LRS, "weight_decay": [0.0]}, "epochs": 16}),
+    "fractional_memory": (
+        "dynamics",
+        {"grid": {**LRS, "p": [0.5], "min_rate": [1 / 128]}, "baseline_grid": LRS},
+    ),
+    "koopman_trust_region": (
+        "dynamics",
+        {"grid": KOOPMAN, "baseline_grid": {**LRS, "weight_decay": [0.0]}, "epochs": 16},
+    ),
     "symmetric_power": (RADIAL, {"grid": LRS, "baseline_grid": LRS}),
     "fft_poisson": (POISSON, {"grid": LRS, "baseline_grid": LRS}),
     "ot_pairing": ("potential_transport", {"grid": OT_LRS, "baseline_grid": OT_LRS}),
@@ -30,7 +36,12 @@ RUNS: list[tuple[str, str, str, dict[str, Any]]] = [
         for idea, (track, recorded) in RECORDED.items()
         for label, options in (("recorded grids", recorded), ("defaults", {}))
     ),
-    ("fractional_memory", "learned bank", "dynamics", {"grid": {"learn_rates": [True], "learn_weights": [True]}}),
+    (
+        "fractional_memory",
+        "learned bank",
+        "dynamics",
+        {"grid": {"learn_rates": [True], "learn_weights": [True]}},
+    ),
     ("fractional_memory", "on sequence", "sequence", {}),
     ("koopman_trust_region", "auto seeds", "dynamics", {**AUTO, "epochs": 16}),
     ("symmetric_power", "auto seeds", RADIAL, AUTO),
@@ -43,7 +54,9 @@ RUNS: list[tuple[str, str, str, dict[str, Any]]] = [
 def outcome(result: jbench.Result) -> list[str]:
     study, test = result._study, result.comparison
     verdict = result.verdict.removeprefix("idea ").removesuffix(" (significant)")
-    verdict += "".join(f", {note}" for note in (prose.equivalence(study), not result.trusted and "untrusted") if note)
+    verdict += "".join(
+        f", {note}" for note in (prose.equivalence(study), not result.trusted and "untrusted") if note
+    )
     return [
         " / ".join(f"{arm.mean:.3g}" for arm in study.arms),
         f"{prose.percent(test.delta_rel_pct)} ({prose.interval(test.ci95_rel_pct, relative=True)})",
@@ -60,7 +73,16 @@ if __name__ == "__main__":
     out = parser.parse_args().out
     print(machine())
     results = {(idea, label): jbench.compare(idea, track, **options) for idea, label, track, options in RUNS}
-    header = ["idea", "run", "MSE, baseline / idea", "effect (95% interval)", "wins, p", "verdict", "mechanism", "warnings"]
+    header = [
+        "idea",
+        "run",
+        "MSE, baseline / idea",
+        "effect (95% interval)",
+        "wins, p",
+        "verdict",
+        "mechanism",
+        "warnings",
+    ]
     table(header, ([f"`{idea}`", label, *outcome(result)] for (idea, label), result in results.items()))
     for (idea, label), result in results.items():
         print(f"\n# {label}\n{result}")

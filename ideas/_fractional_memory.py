@@ -5,6 +5,7 @@ counts Σ w_k·exp(−r_k·t), which the rates and weights make close to t^(−p
 """
 
 import functools
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -14,6 +15,9 @@ import jbench
 from jbench import analytic
 
 LAGS = 64  # the slope is fitted on lags 1 to 64
+
+# The baseline GRU's initial weights, so that a verdict is about the memory and not the initialiser.
+_uniform = functools.partial(nn.initializers.variance_scaling, 1 / 3, distribution="uniform")
 
 
 class FractionalRNN(nn.Module):
@@ -33,12 +37,10 @@ class FractionalRNN(nn.Module):
         if self.learn_weights:
             weights *= jnp.exp(self.param("log_weight_change", nn.initializers.zeros, (self.modes,)))
         self.rates, self.weights = rates, weights
-        self.encode, self.hidden, self.out = (
-            nn.Dense(self.width),
-            nn.Dense(self.width),
-            nn.Dense(self.n_outputs),
-        )
-        self.feedback = self.param("feedback", nn.initializers.orthogonal(0.5), (self.width, self.width))
+        self.encode = nn.Dense(self.width, kernel_init=_uniform("fan_out"))
+        self.feedback = self.param("feedback", _uniform("fan_in"), (self.width, self.width))
+        self.hidden = nn.Dense(self.width, kernel_init=_uniform("fan_in"))
+        self.out = nn.Dense(self.n_outputs, kernel_init=_uniform("fan_in"))
 
     def remember(self, bank: jax.Array, u: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Add `u`, of shape (batch, width), to every mode and let one step pass."""
@@ -57,7 +59,7 @@ class FractionalRNN(nn.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         drive = self.encode(x.swapaxes(0, 1))
 
-        def step(carry: tuple[jax.Array, ...], inputs: jax.Array) -> tuple[tuple[jax.Array, ...], None]:
+        def step(carry: Any, inputs: jax.Array) -> tuple[Any, None]:
             bank, memory, _ = carry
             u = jnp.tanh(inputs + memory @ self.feedback)
             return (*self.remember(bank, u), u), None

@@ -246,7 +246,7 @@ def _baseline(model: Any, classes: tuple[Any, ...], parts: list[Batch]) -> tuple
         recipe = recipe.replace(loss=loss)
     with blame("the baseline's model"):
         predicted = prediction_shape(recipe, example_spec(parts[0]), 2)
-    shape = getattr(predicted, "shape", (None, *target))[1:]
+    shape = predicted.shape[1:] if hasattr(predicted, "shape") else target
     if classes and shape and shape[-1] < len(classes):
         raise InputError(
             f"Labels out of range: y has {len(classes)} classes and the model gives {shape[-1]} logits. "

@@ -44,7 +44,7 @@ def identity_of(config: Config) -> Hashable:
     return frozenset((name, _identity(value)) for name, value in config.items())
 
 
-def _identity(value: Any) -> Hashable:
+def _identity(value: Any) -> Any:
     if isinstance(value, tuple | list):
         return type(value), tuple(map(_identity, value))
     if isinstance(value, Mapping):

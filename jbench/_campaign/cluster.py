@@ -1,6 +1,7 @@
 """Running jobs as Ray tasks. Ray places and retries them; each task watches a `Worker` of its own."""
 
 import dataclasses
+import logging
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -47,7 +48,7 @@ class Cluster:
         self._ray, self._connected = ray, not ray.is_initialized()
         if self._connected:
             try:
-                ray.init(address=address, log_to_driver=False, logging_level="ERROR")
+                ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
             except (ConnectionError, ValueError, RuntimeError, OSError) as error:
                 raise InputError(
                     f"No Ray cluster answers at {address!r}: {error} Start one with ray start --head."

@@ -58,7 +58,8 @@ class Folder:
             )
         if version > FOLDER_VERSION:
             raise InputError(
-                f"{self.path} is of a later version, {version:g}; this jbench reads {FOLDER_VERSION}. Upgrade jbench."
+                f"{self.path} is of a later version, {version:g}; this jbench reads {FOLDER_VERSION}. "
+                "Upgrade jbench."
             )
         return index
 

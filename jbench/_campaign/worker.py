@@ -12,7 +12,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import psutil
 
@@ -87,7 +87,7 @@ class _Child:
         self.process: Any = subprocess.Popen(
             command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment, start_new_session=True
         )
-        self.stdin: IO[bytes] = self.process.stdin
+        self.stdin: Any = self.process.stdin
         self._handle = psutil.Process(self.process.pid)
         self._answers: queue.Queue[Any] = queue.Queue()
         self._output: collections.deque[bytes] = collections.deque(maxlen=40)

@@ -169,7 +169,7 @@ class Blueprint:
             value = _scalar(lambda: metric.fn(predict, batch, trained.key), prediction, batch.y)
         sound = [jnp.all(leaf < jnp.inf) for leaf in _floats(prediction)]  # a masked logit may be -inf
         sound += [jnp.isfinite(leaf).all() for leaf in _floats(trained.params)]
-        return jnp.where(functools.reduce(jnp.logical_and, sound, True), value, jnp.nan), prediction
+        return jnp.where(jnp.array(sound, bool).all(), value, jnp.nan), prediction
 
     def measure(self, checks: Sequence[Check], trained: Trained) -> list[dict[str, Any]]:
         """Each check's value, and the lines of its picture."""
@@ -243,9 +243,7 @@ def _blown_up(prediction: PyTree, target: PyTree) -> tuple[int, ...] | None:
 def _like(old: PyTree, new: PyTree) -> PyTree:
     """`new` in the dtypes of `old`, whose structure and shapes it must have."""
     before, after = (jax.tree.map(jnp.shape, tree) for tree in (old, new))
-    if jax.tree.structure(old) != jax.tree.structure(new) or jax.tree.leaves(before) != jax.tree.leaves(
-        after
-    ):
+    if jaxprs.structure(old) != jaxprs.structure(new) or jax.tree.leaves(before) != jax.tree.leaves(after):
         raise InputError(f"it must keep the structure and shapes it is given, {before}; got {after}.")
 
     def cast(a: Any, b: Any) -> Any:

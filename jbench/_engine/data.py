@@ -99,7 +99,7 @@ class Data:
     ) -> None:
         for run, parts in zip(runs, values, strict=True):
             where = f"Track {self.track.name!r}, seed {run.seed}" + (f", set {extra!r}" if extra else "")
-            for part, batch in parts.items():
+            for part, batch in sorted(parts.items(), key=lambda item: item[0] != "train"):
                 for path, leaf in jax.tree.leaves_with_path(batch):
                     if not np.isfinite(leaf).all():
                         raise InputError(

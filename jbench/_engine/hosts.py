@@ -13,6 +13,7 @@ import jax
 import numpy as np
 
 from jbench._engine.cache import decode, encode
+from jbench._engine.jaxprs import structure
 from jbench._recipe import PyTree
 
 
@@ -43,9 +44,9 @@ def fill_in(results: list[list[PyTree]], like: Sequence[PyTree]) -> None:
     """Replace each None by the value that another process made; `like` has each task's structure."""
     mine = [leaf for task in results for value in task for leaf in jax.tree.leaves(value)]
     leaves = (leaf for blob in _gather(encode("", mine)) for leaf in decode("", blob) or ())
-    for task, structure in zip(results, map(jax.tree.structure, like), strict=True):
+    for task, shape in zip(results, map(structure, like), strict=True):
         for i in range(len(task)):
-            task[i] = jax.tree.unflatten(structure, [next(leaves) for _ in range(structure.num_leaves)])
+            task[i] = jax.tree.unflatten(shape, [next(leaves) for _ in range(shape.num_leaves)])
 
 
 def first_copy(report: dict[str, Any]) -> dict[str, Any]:

@@ -36,7 +36,7 @@ def inner_constants(jaxpr: Jaxpr) -> Iterator[Any]:
     """Every array held inside the program, which JAX may leave out of its lowered text."""
     yield from getattr(jaxpr, "consts", ())
     atoms = [*opened(jaxpr).outvars, *(atom for eqn in opened(jaxpr).eqns for atom in eqn.invars)]
-    yield from (atom.val for atom in atoms if isinstance(atom, Literal) and atom.aval.shape)
+    yield from (atom.val for atom in atoms if isinstance(atom, Literal) and _shape(atom))
     for eqn in opened(jaxpr).eqns:
         for child in children(eqn):
             yield from inner_constants(child)
@@ -102,6 +102,11 @@ def peak_bytes(jaxpr: Jaxpr) -> int:
         held -= sum(n_bytes(v.aval) for v in eqn.outvars if v in live)
         live |= born
     return peak
+
+
+def structure(tree: Any) -> Any:
+    """`jax.tree.structure`, whose result type checkers cannot read."""
+    return jax.tree.structure(tree)
 
 
 def n_bytes(tree: Any) -> int:

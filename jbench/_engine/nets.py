@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import inspect
 import sys
 from collections.abc import Callable
@@ -12,6 +13,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from jbench._engine.jaxprs import structure
 from jbench._errors import InputError
 from jbench._recipe import Batch, PyTree, Recipe
 
@@ -73,7 +75,7 @@ class Linen:
         return Output(value, {name: changed[name] for name in state}, sown or None)
 
     def _in(self, mode: Mode) -> nn.Module:
-        flags = {k: v for k, v in mode.flags.items() if isinstance(getattr(self.module, k, None), bool)}
+        flags: Any = {k: v for k, v in mode.flags.items() if isinstance(getattr(self.module, k, None), bool)}
         return self.module.clone(**flags) if flags else self.module
 
 
@@ -84,17 +86,12 @@ class Nnx:
         from flax import nnx
 
         rngs = nnx.Rngs(key)
-        try:
-            by_name = "rngs" in inspect.signature(factory).parameters
-        except ValueError:
-            by_name = False
-        module = factory(rngs=rngs) if by_name else factory(rngs)
+        module = factory(rngs=rngs) if _takes_rngs(factory) else factory(rngs)
         if not isinstance(module, nnx.Module):
             raise InputError(f"the function rngs -> nnx.Module returned a {type(module).__name__}.")
         self.nnx = nnx
-        self.graph, self.params, self.keys, self.counts, self.rest = nnx.split(
-            module, nnx.Param, nnx.RngKey, nnx.RngCount, ...
-        )
+        parts: Any = nnx.split(module, nnx.Param, nnx.RngKey, nnx.RngCount, ...)
+        self.graph, self.params, self.keys, self.counts, self.rest = parts
 
     def init(self, x: PyTree, mode: Mode) -> tuple[PyTree, PyTree]:
         return self.nnx.to_pure_dict(self.params), jax.tree.leaves(self.rest)
@@ -144,7 +141,7 @@ def make_net(model: Any, key: jax.Array) -> Linen | Nnx:
 def split_aux(output: Output, target: PyTree) -> tuple[PyTree, PyTree]:
     """`(prediction, aux)`. A pair that has the target's own structure is all prediction."""
     value = output.value
-    if type(value) is tuple and len(value) == 2 and jax.tree.structure(value) != jax.tree.structure(target):
+    if type(value) is tuple and len(value) == 2 and structure(value) != structure(target):
         return value
     return value, output.sown
 
@@ -159,6 +156,13 @@ def prediction_shape(recipe: Recipe, spec: Batch, n: int) -> PyTree:
         return split_aux(net.apply(*net.init(batch.x, mode), mode, batch.x), batch.y)[0]
 
     return jax.eval_shape(predict)
+
+
+def _takes_rngs(factory: Callable[..., Any]) -> bool:
+    while isinstance(factory, functools.partial):
+        factory = factory.func
+    # An NNX class reports the signature of its metaclass.
+    return "rngs" in inspect.signature(factory.__init__ if isinstance(factory, type) else factory).parameters  # type: ignore[misc]
 
 
 def _refilled(like: PyTree, values: PyTree) -> PyTree:

@@ -64,7 +64,12 @@ class Training(Stage):
         super().__init__(data.store, programs, sources)
         self.sources |= {name: sources[name] for name in ("params", "state", "keys")}
         self.pure = self.pure and all(source.pure for source in self.sources.values())
-        self.settings = (self.total, finish.paths, str(finish.jaxpr) if len(programs) == 2 else "")
+        self.settings = (
+            self.epochs,
+            self.per_epoch,
+            finish.paths,
+            str(finish.jaxpr) if len(programs) == 2 else "",
+        )
         self.out = {
             "model": {"params": finish.out, "state": step.inputs["carry"]["state"]},
             "curve": jax.ShapeDtypeStruct((self.epochs,), np.float32),

@@ -84,7 +84,9 @@ def _rows(name: str, grid: Any) -> list[dict[str, Any]]:
 
 def _column(values: Any) -> list[Any]:
     return (
-        list(values) if isinstance(values, list | tuple | range) or getattr(values, "ndim", 0) else [values]
+        list(values)
+        if isinstance(values, list | tuple | range) or getattr(values, "shape", None)
+        else [values]
     )
 
 

@@ -52,8 +52,9 @@ class Audit:
         wins = [row for row in self.reports if row["fdr"]]
         survivors = [row for row in wins if row["fdr"] == "survives"]
         title = (
-            f"Reports: {len(rows)}. Wins: {len(wins)}. Surviving a 5% false-discovery rate: {len(survivors)}. "
-            f"Of those, trusted: {sum(row['trusted'] for row in survivors)}. Unreadable files: {len(self.errors)}."
+            f"Reports: {len(rows)}. Unreadable: {len(self.errors)}. Wins: {len(wins)}. "
+            f"Surviving a 5% false-discovery rate: {len(survivors)}, "
+            f"of which trusted: {sum(row['trusted'] for row in survivors)}."
         )
         return Table(
             title, ["report", "verdict", "effect", "p", "trusted", "after correction", "doubts"], rows
@@ -115,9 +116,7 @@ def audit_many(paths: Sequence[PathLike]) -> Audit:
         except InputError as error:
             errors.append({"path": str(file), "message": str(error)})
     if not reports and not errors:
-        raise InputError(
-            f"No report in {', '.join(map(os.fspath, paths))}: no file ends in {', '.join(_ENDINGS)}."
-        )
+        raise InputError(f"No report in {', '.join(map(str, paths))}: no file ends in {', '.join(_ENDINGS)}.")
     for row, q in zip(reports, benjamini_hochberg([row["p_value"] for row in reports]), strict=True):
         at_floor = row["p_value"] <= row.pop("smallest_p") * (1 + 1e-9)
         status = "survives" if q < ALPHA else "needs more seeds" if at_floor else "does not survive"

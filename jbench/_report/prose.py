@@ -108,20 +108,21 @@ def verdict(study: Study) -> str:
     margin = f" Equivalence: {found}." if (found := equivalence(study)) else ""
     return (
         f"{title(study)}: {study.verdict}. The change in {study.metric} ({study.direction} is better) was "
-        f"{effect(study)}. The idea won {study.test.idea_wins} of {study.n} paired seeds, p = {study.p_value:.3g}."
-        f"{margin} Mechanism: {mechanism(study)}.{distrust}"
+        f"{effect(study)}. The idea won {study.test.idea_wins} of {study.n} paired seeds, "
+        f"p = {study.p_value:.3g}.{margin} Mechanism: {mechanism(study)}.{distrust}"
     )
 
 
 def arm(study: Study, record: ArmRecord) -> str:
     return (
-        f"Mean test {study.metric} {figure(record.mean)}, std {figure(record.std)}, at {config(record.config)}, "
-        f"the best of {len(record.sweep)} configurations by validation."
+        f"Mean test {study.metric} {figure(record.mean)}, std {figure(record.std)}, at "
+        f"{config(record.config)}, the best of {len(record.sweep)} configurations by validation."
     )
 
 
 def scope(study: Study) -> str:
-    return f"Only the {study.track} track was tested, for {study.protocol.get('epochs')} epochs on {study.n} paired seeds."
+    epochs = study.protocol.get("epochs")
+    return f"Only the {study.track} track was tested, for {epochs} epochs on {study.n} paired seeds."
 
 
 def notes(study: Study) -> list[str]:
@@ -139,7 +140,8 @@ def notes(study: Study) -> list[str]:
     for record in study.arms:
         if failed := sum(bool(np.isnan(trial.scores).any()) for trial in record.sweep):
             found.append(
-                f"In tuning, {failed} of the {record.role}'s {len(record.sweep)} configurations diverged and ranked last."
+                f"In tuning, {failed} of the {record.role}'s {len(record.sweep)} configurations "
+                "diverged and ranked last."
             )
     if study.trusted is None:
         found.append("This report carries no warnings of its own; jbench audit checks it.")

@@ -63,15 +63,22 @@ def tuned_on_test(study: Study) -> list[Doubt]:
 
 def _differing(study: Study) -> Iterator[tuple[str, Any, Any]]:
     test, stated = study.test, study.stated
-    finite = np.abs([score for arm in study.arms for score in arm.scores if math.isfinite(score)] or [0.0])
-    noise = 2e-7 * float(finite.max())  # figures may have been worked out in float32
+    noise = max(_float32_noise(arm.scores) for arm in study.arms)
     percent_noise = 100 * noise / abs(study.baseline.mean or math.inf)
     figures: list[tuple[str, dict[str, Any], str, Any, float]] = [
         ("n_seeds", study.bench, "n_seeds", study.n, 0)
     ]
     for arm in study.arms:
         for key, true in (("mean", arm.mean), ("std", arm.std), ("n", study.n)):
-            figures.append((f"the {arm.role}'s {key}", arm.stated, key, true, 0 if key == "n" else noise))
+            figures.append(
+                (
+                    f"the {arm.role}'s {key}",
+                    arm.stated,
+                    key,
+                    true,
+                    0 if key == "n" else _float32_noise(arm.scores),
+                )
+            )
     for key in _FIGURES:
         true, slack = getattr(test, key), percent_noise if key.endswith("pct") else noise
         figures.append(
@@ -82,15 +89,12 @@ def _differing(study: Study) -> Iterator[tuple[str, Any, Any]]:
         if key in holder and not _agrees(holder[key], true, slack):
             yield name, holder[key], true
     for key, slack in (("per_seed_diffs", noise), ("ci95", noise), ("ci95_rel_pct", percent_noise)):
-        found, true = items(stated.get(key)), getattr(test, key) or ()
-        if key in stated and len(found) != len(true):
-            yield f"the length of {key}", len(found), len(true)
+        found, derived = items(stated.get(key)), getattr(test, key) or ()
+        if key in stated and len(found) != len(derived):
+            yield f"the length of {key}", len(found), len(derived)
         elif key in stated:
-            yield from (
-                (f"{key}[{i}]", a, b)
-                for i, (a, b) in enumerate(zip(found, true, strict=True))
-                if not _agrees(a, b, slack)
-            )
+            pairs = enumerate(zip(found, derived, strict=True))
+            yield from ((f"{key}[{i}]", a, b) for i, (a, b) in pairs if not _agrees(a, b, slack))
     for arm in study.arms:
         for trial in arm.sweep:
             if len(trial.scores) and not _agrees(trial.mean, true := mean_and_std(trial.scores)[0], 0):
@@ -116,6 +120,11 @@ def _differing_verdicts(study: Study) -> Iterator[tuple[str, Any, Any]]:
     confirmed = flag(study.signature.get("confirmed"))
     if None not in (confirmed, study.mechanism_ok) and confirmed != study.mechanism_ok:
         yield "mechanism_ok", study.outer["mechanism_ok"], int(bool(confirmed))
+
+
+def _float32_noise(scores: np.ndarray) -> float:
+    """How far off a figure may be if it was worked out in float32."""
+    return 2e-7 * float(np.abs(scores[np.isfinite(scores)]).max(initial=0))
 
 
 def _p_slack(study: Study) -> float:

@@ -248,6 +248,6 @@ def is_first_process() -> bool:
 def _wrapped(bench: dict[str, Any]) -> dict[str, Any]:
     """The outer object for a bare `bench_report`."""
     study = Study({"bench_report": bench})
-    outer = {"verdict": prose.verdict(study), "metrics": {}, "bench_report": bench}
+    outer: dict[str, Any] = {"verdict": prose.verdict(study), "metrics": {}, "bench_report": bench}
     outer |= {"how_to_run": "", "files": [], "limitations": "", "system_judged": True}
     return overall(study.verdict, study.mechanism_ok) | outer

@@ -16,7 +16,10 @@ from jbench._views.summary import Table
 Row = Mapping[str, Any]
 _HEADER = ["idea", "track", "outcome", "effect", "95% interval", "p", "mechanism", "trusted", "second round"]
 _TONES = {"confirmed win": "better", "worse": "worse", "untrusted": "doubt", "failed": "doubt"}
-_AXIS = "The forest plot shows the screening effect and its interval; right of the line is better, on a scale that is logarithmic past 1%."
+_AXIS = (
+    "The forest plot shows the screening effect and its 95% interval. Right of the line is better, and the "
+    "scale is logarithmic past 1%."
+)
 
 
 def title(rows: Sequence[Row]) -> str:
@@ -93,7 +96,8 @@ def _cells(row: Row) -> list[str]:
 
 def _setbacks(rows: Sequence[Row]) -> list[str]:
     return [
-        f"{'skipped' if row['status'] == 'skipped' else 'failed'}: {row['idea']} on {row['track']}: {row['reason']}"
+        f"{'skipped' if row['status'] == 'skipped' else 'failed'}: "
+        f"{row['idea']} on {row['track']}: {row['reason']}"
         for row in rows
         if row["reason"] is not None
     ]

@@ -29,7 +29,8 @@ def table(found: Table) -> str:
         + "</tr>"
         for row in found.rows
     )
-    return f'<h3>{escape(found.title)}</h3><div class="scroll"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+    content = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+    return f'<h3>{escape(found.title)}</h3><div class="scroll">{content}</div>'
 
 
 def notes(lines: Sequence[str], title: str = "Notes") -> str:
@@ -48,7 +49,8 @@ def page(title: str, content: str) -> str:
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>{escape(title)}</title><style>:root {{ color-scheme: light dark; }} "
-        f"body {{ margin: 1rem auto; padding: 0 .6rem; max-width: 72rem; }} body > .jbench.jbench {{ max-width: none; }}"
+        "body { margin: 1rem auto; padding: 0 .6rem; max-width: 72rem; } "
+        "body > .jbench.jbench { max-width: none; }"
         f"</style></head><body>{content}</body></html>\n"
     )
 

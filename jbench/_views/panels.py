@@ -116,7 +116,9 @@ def _sensitivity(
             seen += means.tolist()
         _diverged(ax, [trial.lr for trial in trials if trial.mean is None], colour)
         for trial in (trial for trial in trials if trial is chosen):
-            ax.plot(trial.lr, _drawable(trial.mean), "o", markersize=12, markerfacecolor="none", color=colour)
+            ax.plot(
+                *_drawable([trial.lr, trial.mean]), "o", markersize=12, markerfacecolor="none", color=colour
+            )
     ax.set_xscale("log")
     _plain_ticks(ax.xaxis)
     ringed = " (ring: chosen)" if any(sweep[3] for sweep in sweeps) else ""
@@ -230,7 +232,7 @@ def _finish(ax: Axes, title: str, xlabel: str, ylabel: str, values: Any = ()) ->
     labels = ax.get_legend_handles_labels()[1]
     ax.margins(y=0.14 if "diverged" in labels else 0.08)
     rows = -(-len(labels) // (columns := 3 if max(map(len, labels), default=0) <= 12 else 2))
-    ax.set_title(label(title), fontsize=10, loc="left", pad=6 + 13 * rows)
+    ax.set_title(label(title), fontsize=10, loc="left", pad=6 + 13 * max(rows, 1))
     ax.set_xlabel(label(xlabel, lines=1), fontsize=9)
     ax.set_ylabel(label(ylabel, 32), fontsize=9)
     ax.tick_params(labelsize=8)

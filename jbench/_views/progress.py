@@ -2,8 +2,8 @@
 
 import sys
 import threading
-from time import monotonic
 from collections.abc import Callable
+from time import monotonic
 from typing import Any
 
 from jbench._views import html, terminal

@@ -29,7 +29,9 @@ def quick(idea, track, grid=None, **options):
     """One learning rate, and held-out sets cut down."""
     small = jbench.get_track(track).replace(n_train=1024, n_val=64, n_test=64, epochs=8)
     small = small.replace(metrics=small.metrics[:2] if "metric" in options else small.metrics[:1])
-    return jbench.compare(idea, small, grid={"lr": [0.01], **(grid or {})}, baseline_grid={"lr": [0.01]}, **options)
+    return jbench.compare(
+        idea, small, grid={"lr": [0.01], **(grid or {})}, baseline_grid={"lr": [0.01]}, **options
+    )
 
 
 def checks(result):
@@ -50,7 +52,8 @@ def test_contract(name):
 
 
 @pytest.mark.parametrize(
-    ("idea", "track"), [*((None, track) for track in jbench.all_track_names()), *((i, t) for i, (t, _) in HOMES.items())]
+    ("idea", "track"),
+    [*((None, track) for track in jbench.all_track_names()), *((i, t) for i, (t, _) in HOMES.items())],
 )
 def test_every_program_is_pure_and_lowers_vmapped_for_cuda_and_tpu(idea, track):
     def stages():

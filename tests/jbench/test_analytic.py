@@ -49,8 +49,12 @@ def test_exponential_sum():
 
 def test_spectral_radius_and_cap():
     matrices = normal(30, 5, 5)
-    assert_allclose(mapped(an.spectral_radius, matrices), np.abs(np.linalg.eigvals(matrices)).max(-1), rtol=1e-4)
-    special = np.array([[[0, 1], [0, 0]], [[0, 0], [0, 0]], [[0.5, 100], [0, 0.5]], [[0, -1], [1, 0]], [[np.nan, 0], [0, 1]]])
+    assert_allclose(
+        mapped(an.spectral_radius, matrices), np.abs(np.linalg.eigvals(matrices)).max(-1), rtol=1e-4
+    )
+    special = np.array(
+        [[[0, 1], [0, 0]], [[0, 0], [0, 0]], [[0.5, 100], [0, 0.5]], [[0, -1], [1, 0]], [[np.nan, 0], [0, 1]]]
+    )
     assert_allclose(mapped(an.spectral_radius, special), [0, 0, 0.5, 1, np.nan], atol=1e-4)
     capped = mapped(lambda a: an.spectral_cap(a, 0.95), matrices)
     assert_allclose(np.abs(np.linalg.eigvals(capped)).max(-1), 0.95, rtol=1e-4)
@@ -73,14 +77,18 @@ def test_poisson_solves(shape):
     def ring(n):
         return 2 * np.eye(n) - np.roll(np.eye(n), 1, 0) - np.roll(np.eye(n), -1, 0)
 
-    operator = functools.reduce(lambda a, b: np.kron(a, np.eye(len(b))) + np.kron(np.eye(len(a)), b), map(ring, shape))
+    operator = functools.reduce(
+        lambda a, b: np.kron(a, np.eye(len(b))) + np.kron(np.eye(len(a)), b), map(ring, shape)
+    )
     np.testing.assert_array_equal(jax.jit(lambda: an.periodic_laplacian(shape))(), operator)
     f = normal(2, *shape) + 1
     expected = (f.reshape(2, -1) @ np.linalg.pinv(operator, 1e-9)).reshape(f.shape)
     for solve in (an.fft_poisson_solve, an.dense_poisson_solve):
         assert_allclose(mapped(solve, f), expected, atol=1e-5)
         assert_allclose(jax.jit(solve, static_argnums=1)(f, len(shape)), expected, atol=1e-5)
-    residuals = mapped(lambda f: an.relative_residual(operator, expected[0], f), np.stack([f[0] - f[0].mean(), f[0]]))
+    residuals = mapped(
+        lambda f: an.relative_residual(operator, expected[0], f), np.stack([f[0] - f[0].mean(), f[0]])
+    )
     assert residuals[0] < 1e-5 < 0.1 < residuals[1]
 
 
@@ -92,7 +100,9 @@ def test_a_translation_commutes_and_rolling_the_flat_vector_does_not():
 
 def test_equivariance_error():
     def error(fn, act_out=None):
-        return mapped(lambda x: an.equivariance_error(fn, x, lambda v: jnp.roll(v, 1), act_out), normal(1, 9))[0]
+        return mapped(
+            lambda x: an.equivariance_error(fn, x, lambda v: jnp.roll(v, 1), act_out), normal(1, 9)
+        )[0]
 
     assert error(an.fft_poisson_solve) < 1e-5 < 0.1 < error(jnp.cumsum)
     assert error(jnp.sort, lambda y: y) == 0
@@ -112,7 +122,9 @@ def test_symmetric_power(degree):
     )
     v = normal(degree + 1, seed=2)
     moves = np.array([np.eye(2), [[0.6, -0.8], [0.8, 0.6]], [[1, 1], [0, 1]]])
-    still, rotated, sheared = mapped(lambda m: an.rotation_invariants(an.symmetric_power(m, degree) @ v), moves)
+    still, rotated, sheared = mapped(
+        lambda m: an.rotation_invariants(an.symmetric_power(m, degree) @ v), moves
+    )
     assert_allclose(rotated, still, atol=1e-5)
     assert np.linalg.norm(an.harmonics(v)) == pytest.approx(np.linalg.norm(v), rel=1e-5)
     assert degree == 0 or not np.allclose(sheared, still, atol=0.01)
@@ -120,7 +132,9 @@ def test_symmetric_power(degree):
 
 def test_optimal_transport():
     a, b = normal(4, 40, 2), 3 * normal(4, 40, 2, seed=1) + 5
-    for x, y, order, distance in zip(a, b, mapped(an.ot_permutation, a, b), mapped(an.wasserstein2, a, b), strict=True):
+    for x, y, order, distance in zip(
+        a, b, mapped(an.ot_permutation, a, b), mapped(an.wasserstein2, a, b), strict=True
+    ):
         cost = ((x[:, None] - y[None]) ** 2).sum(-1)
         rows, columns = optimize.linear_sum_assignment(cost)
         np.testing.assert_array_equal(order, columns)
@@ -133,7 +147,9 @@ def test_optimal_transport():
 
 def test_euler_and_curvature():
     start = normal(1, 5, 2)
-    assert_allclose(mapped(lambda x: an.euler_sample(lambda x, t: -x, x, 8)[-1], start), start * (7 / 8) ** 8, rtol=1e-5)
+    assert_allclose(
+        mapped(lambda x: an.euler_sample(lambda x, t: -x, x, 8)[-1], start), start * (7 / 8) ** 8, rtol=1e-5
+    )
 
     def curvature(velocity):
         return mapped(lambda x: an.trajectory_curvature(an.euler_sample(velocity, x, 8)), start)[0]

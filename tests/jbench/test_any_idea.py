@@ -46,11 +46,21 @@ class NnxNormed(nnx.Module):
 
 def unflagged(rate):
     """No mode is passed, and dropout is hard-wired on."""
-    layers = [nn.Dense(16), nn.BatchNorm(momentum=0.8), nn.relu, nn.Dropout(rate, deterministic=False), nn.Dense(1)]
+    layers = [
+        nn.Dense(16),
+        nn.BatchNorm(momentum=0.8),
+        nn.relu,
+        nn.Dropout(rate, deterministic=False),
+        nn.Dense(1),
+    ]
     return nn.Sequential([lambda x: x + 5, *layers])
 
 
-@pytest.mark.parametrize("make", [LinenNormed, lambda rate: lambda rngs: NnxNormed(rngs, rate), unflagged], ids=["linen", "nnx", "unflagged"])
+@pytest.mark.parametrize(
+    "make",
+    [LinenNormed, lambda rate: lambda rngs: NnxNormed(rngs, rate), unflagged],
+    ids=["linen", "nnx", "unflagged"],
+)
 def test_batch_norm_and_dropout(make):
     def idea(base, rate=0.2):
         return make(rate)
@@ -58,7 +68,9 @@ def test_batch_norm_and_dropout(make):
     grid = {"lr": [0.01], "rate": [0.0, 0.2]}
     found = jbench.sweep(idea, toy.track, grid=grid, seeds=2, params=True, curves=True, epochs=40)
     assert (found.scores < CONSTANT / 2).all()  # impossible without running statistics, given the offset
-    assert (found.curves[1, :, -10:].mean(-1) > 1.2 * found.curves[0, :, -10:].mean(-1)).all()  # dropout was on
+    assert (
+        found.curves[1, :, -10:].mean(-1) > 1.2 * found.curves[0, :, -10:].mean(-1)
+    ).all()  # dropout was on
     model = found.model(1, seed=1)
     whole = model.predict(model.batch.x)
     np.testing.assert_allclose(model.predict(model.batch.x[5:6]), whole[5:6], atol=1e-4)  # and is off now
@@ -90,12 +102,18 @@ OPTIMIZERS = {
     "adafactor": lambda lr: optax.adafactor(lr * 3),
     "muon": contrib.muon,
     "clipped": lambda lr: optax.chain(optax.clip_by_global_norm(0.1), optax.adam(lr)),
-    "sam": lambda lr: contrib.sam(optax.adam(lr), optax.chain(contrib.normalize(), optax.sgd(0.01)), opaque_mode=True),
-    "sam, alternating": lambda lr: contrib.sam(optax.adam(lr), optax.chain(contrib.normalize(), optax.sgd(0.01))),
+    "sam": lambda lr: contrib.sam(
+        optax.adam(lr), optax.chain(contrib.normalize(), optax.sgd(0.01)), opaque_mode=True
+    ),
+    "sam, alternating": lambda lr: contrib.sam(
+        optax.adam(lr), optax.chain(contrib.normalize(), optax.sgd(0.01))
+    ),
     "polyak, needs the value": lambda lr: optax.polyak_sgd(10 * lr),
     "momo, needs the value": contrib.momo_adam,
     "lbfgs, needs value_fn": lambda lr: optax.lbfgs(),
-    "noisy, holds a key": lambda lr: optax.chain(optax.add_noise(1e-5, 0.5, key=jax.random.key(0)), optax.adam(lr)),
+    "noisy, holds a key": lambda lr: optax.chain(
+        optax.add_noise(1e-5, 0.5, key=jax.random.key(0)), optax.adam(lr)
+    ),
 }
 
 
@@ -116,11 +134,13 @@ def test_schedule_free():
 
 def test_weight_averaging_scores_the_average():
     average = optax.GradientTransformation(
-        lambda params: params, lambda updates, mean, params: (updates, optax.incremental_update(params, mean, 0.2))
+        lambda params: params,
+        lambda updates, mean, params: (updates, optax.incremental_update(params, mean, 0.2)),
     )
     learns(
         lambda base: base.replace(
-            optimizer=lambda lr: optax.chain(base.optimizer(lr), average), eval_params=lambda params, state: state[1]
+            optimizer=lambda lr: optax.chain(base.optimizer(lr), average),
+            eval_params=lambda params, state: state[1],
         )
     )
 
@@ -142,7 +162,10 @@ def test_auxiliary_outputs_returned_or_sown():
 
         return base.replace(model=WithAux(sow_it), loss=loss)
 
-    grid = [{"lr": 0.03, "sow_it": sow_it, "weight": weight} for sow_it, weight in ((True, 0.1), (False, 0.1), (False, 0.0))]
+    grid = [
+        {"lr": 0.03, "sow_it": sow_it, "weight": weight}
+        for sow_it, weight in ((True, 0.1), (False, 0.1), (False, 0.0))
+    ]
     sown, returned, unused = learns(idea, grid=grid)
     np.testing.assert_allclose(sown, returned, rtol=1e-3)
     assert not np.allclose(returned, unused)
@@ -180,9 +203,12 @@ def noisy_copy(base):
 
 IDEAS = {
     "initialiser": lambda base: base.replace(init=lambda key, params, train: optax.tree.scale(0.5, params)),
-    "warm-up and cosine": lambda base: base.replace(schedule=optax.warmup_cosine_decay_schedule(0, 1, 0.1, 1)),
+    "warm-up and cosine": lambda base: base.replace(
+        schedule=optax.warmup_cosine_decay_schedule(0, 1, 0.1, 1)
+    ),
     "fitted": lambda base: base.replace(
-        model=Centred(), prepare=lambda key, train: {"weights": jnp.linalg.lstsq(*train)[0] * jnp.array([[0], [1], [0]])}
+        model=Centred(),
+        prepare=lambda key, train: {"weights": jnp.linalg.lstsq(*train)[0] * jnp.array([[0], [1], [0]])},
     ),
     "input gradient": input_gradient,
     "mixup": mixup,
@@ -203,7 +229,9 @@ def test_integer_string_and_tuple_hyperparameters():
         recipe = base.swap(depth=depth, activation=getattr(nn, activation))
         return recipe.replace(optimizer=lambda lr: optax.adam(lr, *betas))
 
-    grid = [{"lr": 0.03, **change} for change in ({"depth": 2}, {"activation": "gelu"}, {"betas": (0.5, 0.9)})]
+    grid = [
+        {"lr": 0.03, **change} for change in ({"depth": 2}, {"activation": "gelu"}, {"betas": (0.5, 0.9)})
+    ]
     assert len(set(learns(idea, grid=grid)[:, 0])) == 3
 
 
@@ -227,7 +255,9 @@ def test_dict_inputs_with_integer_tokens():
         lambda base: base.replace(grid={"lr": [0.1]}),
         lambda base: base.replace(grid={"weight_decay": [0.0, 0.01]}),
         lambda base: base.replace(optimizer=lambda lr: optax.adam(10 * lr)),
-        lambda base, weight_decay=0.01: base.replace(optimizer=lambda lr: optax.adamw(lr, weight_decay=weight_decay)),
+        lambda base, weight_decay=0.01: base.replace(
+            optimizer=lambda lr: optax.adamw(lr, weight_decay=weight_decay)
+        ),
     ],
     ids=["lr", "decay", "scaled lr", "adamw"],
 )
@@ -255,4 +285,6 @@ def test_patch_convolution_is_a_convolution():
     x = jax.random.normal(jax.random.key(0), (2, 5, 6, 3))
     params = nn.Conv(4, (3, 3)).init(jax.random.key(1), x)["params"]
     dense = {"params": {"Dense_0": {**params, "kernel": params["kernel"].reshape(-1, 4)}}}
-    np.testing.assert_allclose(jbench.models.PatchConv(4).apply(dense, x), nn.Conv(4, (3, 3)).apply({"params": params}, x), atol=1e-5)
+    np.testing.assert_allclose(
+        jbench.models.PatchConv(4).apply(dense, x), nn.Conv(4, (3, 3)).apply({"params": params}, x), atol=1e-5
+    )

@@ -31,7 +31,10 @@ def test_the_recorded_reports(name, tmp_path):
         (("comparison", "p_value"), lambda p: p / 2),
         (("comparison", "mde"), lambda mde: mde * 1.02),
         (("comparison", "idea_wins"), lambda wins: (wins + 1) % 9),
-        (("comparison", "verdict"), lambda verdict: "no significant win" if "(" in verdict else "idea better (significant)"),
+        (
+            ("comparison", "verdict"),
+            lambda verdict: "no significant win" if "(" in verdict else "idea better (significant)",
+        ),
     ],
 )
 def test_one_altered_figure_is_a_mismatch(name, place, change, tmp_path):
@@ -46,12 +49,19 @@ def test_one_altered_figure_is_a_mismatch(name, place, change, tmp_path):
     assert result.verdict == reports.recorded(name)["bench_report"]["comparison"]["verdict"]
 
 
-@pytest.mark.parametrize(("scores", "possible"), [(BASE, False), (np.float32(np.array([451, 463, 470, 455, 449, 467, 458, 461]) / 500), True)])
+@pytest.mark.parametrize(
+    ("scores", "possible"),
+    [(BASE, False), (np.float32(np.array([451, 463, 470, 455, 449, 467, 458, 461]) / 500), True)],
+)
 def test_tuning_on_discrete_test_scores_is_only_possible(scores, possible, tmp_path):
     report = from_scores(scores, scores - 10 / 500)
     report["baseline"]["sweep"] = [{"cfg": {}, "mean": float(np.mean(scores[:4], dtype=float))}]
     [warning] = jbench.audit(write(tmp_path, report)).warnings
-    assert (warning.code, "possible" in warning.message, warning.breaks_trust) == ("tuned_on_test", possible, not possible)
+    assert (warning.code, "possible" in warning.message, warning.breaks_trust) == (
+        "tuned_on_test",
+        possible,
+        not possible,
+    )
 
 
 def test_only_the_losers_edge_breaks_trust(tmp_path):
@@ -78,6 +88,10 @@ def test_a_folder_gets_a_false_discovery_correction(tmp_path):
     (tmp_path / "cut.json").write_text('{"bench_report": {')
     found = jbench.audit([tmp_path, tmp_path / "floor.json"])
     wins = {row["path"].rpartition("/")[2]: row["fdr"] for row in found.reports if row["fdr"]}
-    assert wins == {"floor.json": "needs more seeds", "weak.json": "does not survive", "strong.txt": "survives"}
+    assert wins == {
+        "floor.json": "needs more seeds",
+        "weak.json": "does not survive",
+        "strong.txt": "survives",
+    }
     assert (len(found.reports), len(found.errors)) == (33, 1)
     assert "cut short" in str(found)

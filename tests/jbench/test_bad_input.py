@@ -46,10 +46,16 @@ def flat(base):
         (toy.penalty, {"seeds": "auto", "max_seeds": 4}, "8 or more"),
         (toy.penalty, {"epochs": 1.5}, "whole number"),
         (toy.penalty, {"metric": "mes"}, "Did you mean 'mse'"),
-        (lambda base: base.replace(loss=lambda step: step.prediction), {}, r"idea's loss.*scalar; got shape \(32, 1\)"),
+        (
+            lambda base: base.replace(loss=lambda step: step.prediction),
+            {},
+            r"idea's loss.*scalar; got shape \(32, 1\)",
+        ),
         (flat, {}, r"shape \(32,\) and the target \(32, 1\)"),
         (
-            lambda base: base.replace(model=flat(base), loss=lambda s: jnp.mean((s.prediction - s.batch.y) ** 2)),
+            lambda base: base.replace(
+                model=flat(base), loss=lambda s: jnp.mean((s.prediction - s.batch.y) ** 2)
+            ),
             {},
             r"broadcast to \(32, 32\)",
         ),
@@ -87,12 +93,14 @@ def test_labels_out_of_range():
         baseline=jbench.Recipe(nn.Dense(3), loss=jbench.losses.cross_entropy),
         metrics=[jbench.metrics.accuracy],
     )
-    with pytest.raises(InputError, match="labels out of range. They run from 1 to 3"):
+    with pytest.raises(InputError, match=r"labels out of range\. They run from 1 to 3"):
         compare(toy.identity, track)
 
 
 def test_an_idea_cannot_change_the_shape_that_the_metric_reads():
-    track = toy.track.replace(metrics=[jbench.Metric("mae", lambda predict, b, key: jnp.abs(predict(b.x) - b.y).mean())])
+    track = toy.track.replace(
+        metrics=[jbench.Metric("mae", lambda predict, b, key: jnp.abs(predict(b.x) - b.y).mean())]
+    )
     with pytest.raises(InputError, match=r"shape \(64, 2\) and the baseline's \(64, 1\)"):
         compare(lambda base: base.replace(model=nn.Dense(2), loss=lambda step: step.prediction.sum()), track)
 
@@ -106,7 +114,10 @@ def my_fault(*arguments):
     [
         ("model", {"model": nn.Sequential([my_fault])}),
         ("check 'c'", {"checks": [jbench.Check("c", my_fault, at_most=1)]}),
-        *((name, {name: my_fault}) for name in ("loss", "transform", "prepare", "init", "optimizer", "schedule", "eval_params")),
+        *(
+            (name, {name: my_fault})
+            for name in ("loss", "transform", "prepare", "init", "optimizer", "schedule", "eval_params")
+        ),
     ],
 )
 def test_an_exception_names_the_arm_and_the_part_and_keeps_its_traceback(part, change):

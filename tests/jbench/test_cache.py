@@ -118,7 +118,7 @@ def test_a_program_with_a_host_callback_is_not_cached():
 
 def test_another_process_finds_the_runs():
     first, _ = run()
-    code = "import jbench, toy; s = jbench.sweep(None, toy.track, grid=toy.ONE, seeds=2); print([s.scores.tolist(), s.timings['runs_trained']])"
+    code = f"import runpy; print(list(runpy.run_path({__file__!r})['run']()))"
     assert json.loads(toy.python("-c", code).stdout) == [first, 0]
 
 

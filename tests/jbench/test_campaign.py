@@ -48,13 +48,18 @@ def scores(board):
 
 
 def stamps(out):
-    return {path.relative_to(out).as_posix().split("--")[0]: path.stat().st_mtime_ns for path in out.glob("*/*.json")}
+    return {
+        path.relative_to(out).as_posix().split("--")[0]: path.stat().st_mtime_ns
+        for path in out.glob("*/*.json")
+    }
 
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     home = tmp_path_factory.mktemp("campaign")
-    return home, jbench.campaign([write_ideas(home / "ideas"), "ot_pairing"], [TRACK], out=home / "out", cache=False)
+    return home, jbench.campaign(
+        [write_ideas(home / "ideas"), "ot_pairing"], [TRACK], out=home / "out", cache=False
+    )
 
 
 @pytest.mark.xdist_group("finished")
@@ -69,10 +74,16 @@ def test_a_win_is_earned_twice_and_the_baseline_trains_once(finished):
     arms = [toy.bench(result) for result in board.results]
     configurations = {json.dumps(c) for arm in arms for c in arm["stage2_protocol"]["baseline_grid"]}
     chosen = {json.dumps(arm["baseline"]["best_cfg"]) for arm in arms}
-    assert sum(arm["timings"]["baseline"]["runs_trained"] for arm in arms) == 8 * (len(configurations) + len(chosen))
-    second = toy.bench(jbench.load(home / "out" / board.to_records()[0]["confirmation_report"]))["stage2_protocol"]
+    assert sum(arm["timings"]["baseline"]["runs_trained"] for arm in arms) == 8 * (
+        len(configurations) + len(chosen)
+    )
+    second = toy.bench(jbench.load(home / "out" / board.to_records()[0]["confirmation_report"]))[
+        "stage2_protocol"
+    ]
     first = arms[0]["stage2_protocol"]
-    fresh = set(second["tuning_seeds"] + second["paired_seeds"]) - set(first["tuning_seeds"] + first["paired_seeds"])
+    fresh = set(second["tuning_seeds"] + second["paired_seeds"]) - set(
+        first["tuning_seeds"] + first["paired_seeds"]
+    )
     assert (len(second["tuning_seeds"]), len(fresh)) == (32, 56)
 
 
@@ -119,7 +130,9 @@ def test_failures_are_recorded_and_the_rest_go_on(tmp_path):
     for name, (code, _) in FAULTS.items():
         (tmp_path / f"{name}.py").write_text(f"import os, time\ndef {name}(base):\n    {code}\n")
     files = {name: tmp_path / f"{name}.py" for name in FAULTS}
-    board = jbench.campaign({**files, "<b>last</b>": lambda base: base}, toy.track, out=tmp_path / "out", memory="1.5GB")
+    board = jbench.campaign(
+        {**files, "<b>last</b>": lambda base: base}, toy.track, out=tmp_path / "out", memory="1.5GB"
+    )
     assert [FAULTS[failure.idea][1] in failure.reason for failure in board.failures] == [True] * 5
     assert "1 / 0" in board.failures[0].details
     assert len(board.results) == 1
@@ -152,14 +165,22 @@ def test_a_later_folder_is_left_alone(tmp_path):
 
 
 def test_ideas_are_found_without_running_their_files(tmp_path):
-    (tmp_path / "a.py").write_text("raise SystemExit\ndef idea(base): ...\ndef helper(x): ...\ndef typed(r: Recipe): ...")
-    (tmp_path / "b.py").write_text("def idea(recipe): ...\ndef _private(base): ...\ndef short(b): return b.swap(width=1)")
+    (tmp_path / "a.py").write_text(
+        "raise SystemExit\ndef idea(base): ...\ndef helper(x): ...\ndef typed(r: Recipe): ..."
+    )
+    (tmp_path / "b.py").write_text(
+        "def idea(recipe): ...\ndef _private(base): ...\ndef short(b): return b.swap(width=1)"
+    )
     assert [parcel.label for parcel in parcels.pack_ideas(tmp_path)] == ["a.idea", "typed", "b.idea", "short"]
     with pytest.raises(jbench.InputError, match="2 ideas are called 'lambda'"):
         parcels.pack_ideas([lambda base: base, lambda base: None])
 
 
 def test_holm_counts_every_candidate():
-    assert second_round.confirm([0.02, 0.001, 0.0001], [True, True, False]) == [(0.04, True), (0.003, True), (1, False)]
+    assert second_round.confirm([0.02, 0.001, 0.0001], [True, True, False]) == [
+        (0.04, True),
+        (0.003, True),
+        (1, False),
+    ]
     assert not second_round.confirm([0.02, 0.9, 0.9], [True, False, False])[0][1]
     assert len(second_round.fresh_seeds(choose_seeds(8)).test) == 24

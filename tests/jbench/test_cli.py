@@ -13,9 +13,12 @@ LINEAR = f"{toy.__file__}:linear"
 
 
 def test_a_users_own_ideas_and_tracks_files(tmp_path):
-    (tmp_path / "ideas.py").write_text("import os, toy\nprint('noise')\nos.write(1, b'more noise')\nmine = toy.penalty\n")
+    (tmp_path / "ideas.py").write_text(
+        "import os, toy\nprint('noise')\nos.write(1, b'more noise')\nmine = toy.penalty\n"
+    )
     (tmp_path / "tracks.py").write_text("import toy\ndef mine():\n    return toy.track\n")
-    arguments = "compare ideas.py:mine tracks.py:mine --json --seeds 2,4 --epochs 3 --grid lr=0.03 --grid strength=0,1e-3"
+    arguments = "compare ideas.py:mine tracks.py:mine --json --seeds 2,4 --epochs 3"
+    arguments += " --grid lr=0.03 --grid strength=0,1e-3"
     done = toy.python("-m", "jbench", *arguments.split(), "--out", "r.json", "--out", "r.md", cwd=tmp_path)
     report = json.loads(done.stdout)
     protocol = report["bench_report"]["stage2_protocol"]
@@ -26,7 +29,7 @@ def test_a_users_own_ideas_and_tracks_files(tmp_path):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys; from jbench._cli.main import parser; parser().format_help(); print('numpy' in sys.modules)"
+    code = "import sys, jbench._cli.main as m; m.parser().format_help(); print('numpy' in sys.modules)"
     assert toy.python("-c", code).stdout == "False\n"
 
 
@@ -65,7 +68,10 @@ def test_bad_input_exits_2(arguments, message, capfd, tmp_path, monkeypatch):
     [
         (['{"lr": [0.1]}'], {"lr": [0.1]}),
         (["[{'lr': 1e-3}]"], [{"lr": 0.001}]),
-        (["lr=1e-3,.01 act=relu,gelu", "betas=(0.9,0.99)"], {"lr": [0.001, 0.01], "act": ["relu", "gelu"], "betas": [(0.9, 0.99)]}),
+        (
+            ["lr=1e-3,.01 act=relu,gelu", "betas=(0.9,0.99)"],
+            {"lr": [0.001, 0.01], "act": ["relu", "gelu"], "betas": [(0.9, 0.99)]},
+        ),
     ],
 )
 def test_grids(texts, grid):

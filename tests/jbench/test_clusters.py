@@ -47,7 +47,9 @@ finally:
 def test_ray_matches_one_process_when_a_worker_is_killed(tmp_path):
     pytest.importorskip("ray")
     (tmp_path / "local").mkdir()
-    (tmp_path / "local/idea.py").write_text("from neighbour import WIDTH\ndef narrow(base):\n    return base.swap(width=WIDTH)\n")
+    (tmp_path / "local/idea.py").write_text(
+        "from neighbour import WIDTH\ndef narrow(base):\n    return base.swap(width=WIDTH)\n"
+    )
     (tmp_path / "local/neighbour.py").write_text("WIDTH = 2\n")
     settings = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "PYTHONPATH": ""}
     toy.python("-c", RAY_DRIVER, os.path.dirname(toy.__file__), cwd=tmp_path, **settings)
@@ -56,7 +58,9 @@ def test_ray_matches_one_process_when_a_worker_is_killed(tmp_path):
     assert (tmp_path / "killed").read_text().startswith("ray::")
     assert all(any((tmp_path / node).rglob("*.run")) for node in "ab")
     ideas = [toy.identity, toy.linear, lambda base: base.swap(width=2), toy.penalty]
-    assert [r.comparison for r in board.results] == [jbench.compare(idea, toy.track).comparison for idea in ideas]
+    assert [r.comparison for r in board.results] == [
+        jbench.compare(idea, toy.track).comparison for idea in ideas
+    ]
     first, *later = (toy.bench(result) for result in board.results)
     for report in later:
         known = report["stage2_protocol"]["baseline_grid"] == first["stage2_protocol"]["baseline_grid"]
@@ -78,7 +82,8 @@ import jbench, toy
 result = jbench.compare(toy.linear, toy.track, cache=rank == "0")
 result.save(f"report{rank}.json")
 swept = jbench.sweep(None, toy.track, seeds=5, grid=toy.ONE, params=True, cache=False)
-found = [result.to_dict(), swept.scores.tolist(), swept.timings["runs_trained"], float(swept.params[0][4]["Dense_1"]["bias"][0])]
+bias = float(swept.params[0][4]["Dense_1"]["bias"][0])
+found = [result.to_dict(), swept.scores.tolist(), swept.timings["runs_trained"], bias]
 open(f"host{rank}.txt", "w").write(json.dumps(found))
 """
 
@@ -87,7 +92,10 @@ def test_two_processes_share_the_runs_and_agree(tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = str(probe.getsockname()[1])
-    hosts = [subprocess.Popen([sys.executable, "-c", HOST, port, rank], cwd=tmp_path, env=toy.environment()) for rank in "01"]
+    hosts = [
+        subprocess.Popen([sys.executable, "-c", HOST, port, rank], cwd=tmp_path, env=toy.environment())
+        for rank in "01"
+    ]
     try:
         assert [host.wait(200) for host in hosts] == [0, 0]
     finally:

@@ -26,7 +26,9 @@ def test_identity_differs_by_exactly_zero():
 
 
 def test_pairing_holds_for_a_different_program_with_the_same_meaning():
-    result = compare(lambda base: base.replace(schedule=lambda t: jnp.where(t < 2, 1.0, 0.0)), toy.track, **FIXED)
+    result = compare(
+        lambda base: base.replace(schedule=lambda t: jnp.where(t < 2, 1.0, 0.0)), toy.track, **FIXED
+    )
     assert result.comparison.per_seed_diffs == pytest.approx([0] * 8, abs=1e-6)
     assert "no_change" not in codes(result)
 
@@ -59,7 +61,10 @@ def test_test_data_never_changes_the_chosen_configuration(worse):
 
     changed, first = bench(compare(toy.linear, toy.track.replace(generate=other_test_data))), bench(worse)
     for arm in ("baseline", "idea"):
-        assert (changed[arm]["best_cfg"], changed[arm]["sweep"]) == (first[arm]["best_cfg"], first[arm]["sweep"])
+        assert (changed[arm]["best_cfg"], changed[arm]["sweep"]) == (
+            first[arm]["best_cfg"],
+            first[arm]["sweep"],
+        )
     assert changed["idea"]["mean"] > 10 * first["idea"]["mean"]
 
 
@@ -69,7 +74,11 @@ def test_report_has_the_version_1_keys_and_survives_a_round_trip(worse, tmp_path
         *("worked", "verdict", "metrics", "bench_report", "how_to_run", "files", "limitations"),
         *("system_verdict", "practical_verdict", "mechanism_ok", "system_judged"),
     }
-    assert (report["system_verdict"], report["practical_verdict"], report["mechanism_ok"]) == ("failed", "harms", None)
+    assert (report["system_verdict"], report["practical_verdict"], report["mechanism_ok"]) == (
+        "failed",
+        "harms",
+        None,
+    )
     inner = report["bench_report"]
     assert inner["custom_track"] == {"name": "toy", "file": "toy.py", "domain": ""}
     assert inner["idea"]["std"] == pytest.approx(np.std(inner["idea"]["per_seed"]))
@@ -86,7 +95,9 @@ def test_report_has_the_version_1_keys_and_survives_a_round_trip(worse, tmp_path
 def test_trained_models_reproduce_their_scores(worse):
     for arm, scores in (("idea", bench(worse)["idea"]), ("baseline", bench(worse)["baseline"]["full"])):
         model = worse.model(arm, seed=3)
-        assert np.mean((model.predict(model.batch.x) - model.batch.y) ** 2) == pytest.approx(scores["per_seed"][3], rel=1e-4)
+        assert np.mean((model.predict(model.batch.x) - model.batch.y) ** 2) == pytest.approx(
+            scores["per_seed"][3], rel=1e-4
+        )
     with pytest.raises(jbench.InputError, match="Seed 9"):
         worse.model("idea", 9)
 
@@ -142,7 +153,11 @@ def test_nan_logits_have_no_accuracy():
 def test_an_untrained_baseline_and_unequal_tuning_break_trust():
     result = compare(toy.identity, toy.track, baseline_grid={"lr": [1e-9]})
     assert result.verdict == "idea better (significant)"
-    assert {w.code for w in result.warnings if w.breaks_trust} >= {"baseline_broken", "unequal_tuning", "grid_edge"}
+    assert {w.code for w in result.warnings if w.breaks_trust} >= {
+        "baseline_broken",
+        "unequal_tuning",
+        "grid_edge",
+    }
 
 
 def test_size_mismatch_and_few_seeds_are_warned_of():
@@ -159,7 +174,13 @@ def test_checks_of_every_kind():
         checks = [
             Check("shrinks", norm, vs_baseline="lower"),
             Check("grows", norm, vs_baseline="higher"),
-            Check("mean", lambda t: t.batch.x[0, 0] * 0 + strength, near=strength, tol=1e-6, by_construction=True),
+            Check(
+                "mean",
+                lambda t: t.batch.x[0, 0] * 0 + strength,
+                near=strength,
+                tol=1e-6,
+                by_construction=True,
+            ),
             Check("on the mean only", lambda t: t.batch.x[0, 0], near=0, tol=0.6),
             Check("on every seed", lambda t: t.batch.x[0, 0], at_most=0.6, at_least=-0.6),
             Check("nan", lambda t: jnp.nan, at_most=1.0),
@@ -178,7 +199,9 @@ def test_checks_of_every_kind():
 @pytest.mark.parametrize(("seeds", "ok", "system"), [(8, 1, "partial"), (4, None, "failed")])
 def test_a_confirmed_mechanism_without_a_win_is_partial(seeds, ok, system):
     check = Check("norm", lambda t: optax.tree.norm(t.params), vs_baseline="lower")
-    report = compare(lambda b: toy.penalty(b, 0.01).replace(checks=[check]), toy.track, seeds=seeds, **FIXED).to_dict()
+    report = compare(
+        lambda b: toy.penalty(b, 0.01).replace(checks=[check]), toy.track, seeds=seeds, **FIXED
+    ).to_dict()
     assert (report["mechanism_ok"], report["system_verdict"]) == (ok, system)
 
 

@@ -27,5 +27,9 @@ def test_public_functions_have_an_example():
 
 def test_links_between_pages_resolve():
     pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
-    links = [(page, link) for page in pages for link in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", page.read_text())]
+    links = [
+        (page, link)
+        for page in pages
+        for link in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", page.read_text())
+    ]
     assert [link for page, link in links if not (page.parent / link).exists()] == []

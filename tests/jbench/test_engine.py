@@ -64,9 +64,11 @@ def test_engine_matches_a_plain_python_loop():
         curves=True,
         params=True,
     )
-    assert found.scores[0, 0] == pytest.approx(loss(params, *test), rel=1e-4)
+    assert found.scores[0, 0] == pytest.approx(float(loss(params, *test)), rel=1e-4)
     np.testing.assert_allclose(found.curves[0, 0], np.reshape(losses, (3, 4)).mean(1), rtol=1e-4)
-    np.testing.assert_allclose(found.params[0][0]["Dense_0"]["kernel"], params["Dense_0"]["kernel"], atol=1e-5)
+    np.testing.assert_allclose(
+        found.params[0][0]["Dense_0"]["kernel"], params["Dense_0"]["kernel"], atol=1e-5
+    )
 
 
 def test_every_example_is_seen_in_every_epoch():
@@ -122,7 +124,9 @@ def arithmetic(base, p=0.0):
     return toy.penalty(base, (1 - p) * p / 2)
 
 
-@pytest.mark.parametrize(("idea", "count"), [(branching, 2), (type_checking, 2), (swallowing, 2), (arithmetic, 1)])
+@pytest.mark.parametrize(
+    ("idea", "count"), [(branching, 2), (type_checking, 2), (swallowing, 2), (arithmetic, 1)]
+)
 def test_a_configuration_means_the_same_traced_or_concrete(idea, count, trainings):
     together = scores(idea, grid={"lr": [0.03], "p": [0.001, 0.01]}, seeds=2, cache=False)
     assert len(trainings) == count
@@ -196,9 +200,12 @@ def test_eight_devices_match_one():
     code = """
 import json, jax, jbench, toy
 assert jax.device_count() == 8
-print(json.dumps([jbench.sweep(None, toy.track, seeds=11, vectorize=v, cache=False).scores.tolist() for v in ("map", "vmap")]))
+found = [jbench.sweep(None, toy.track, seeds=11, vectorize=v, cache=False) for v in ("map", "vmap")]
+print(json.dumps([sweep.scores.tolist() for sweep in found]))
 """
-    mapped, vmapped = json.loads(toy.python("-c", code, XLA_FLAGS="--xla_force_host_platform_device_count=8").stdout)
+    mapped, vmapped = json.loads(
+        toy.python("-c", code, XLA_FLAGS="--xla_force_host_platform_device_count=8").stdout
+    )
     expected = jbench.sweep(None, toy.track, seeds=11).scores
     np.testing.assert_allclose(mapped, expected, rtol=1e-3)
     np.testing.assert_allclose(vmapped, expected, rtol=1e-3)
@@ -211,7 +218,9 @@ print(toy.scores().shape, flush=True)
 toy.scores(epochs=1_000_000)
 """
     pipe = subprocess.PIPE
-    with subprocess.Popen([sys.executable, "-c", code], stdout=pipe, stderr=pipe, env=toy.environment()) as process:
+    with subprocess.Popen(
+        [sys.executable, "-c", code], stdout=pipe, stderr=pipe, env=toy.environment()
+    ) as process:
         try:
             process.stdout.readline()
             time.sleep(2)

@@ -20,11 +20,18 @@ FRAME = pd.DataFrame(X, columns=list("abc"))
 
 @pytest.mark.parametrize(
     ("x", "y"),
-    [(X.tolist(), Y.tolist()), (jnp.asarray(X), jnp.asarray(Y)[:, None]), (FRAME, pd.Series(Y)), (FRAME.astype("Float64"), pd.DataFrame(Y))],
+    [
+        (X.tolist(), Y.tolist()),
+        (jnp.asarray(X), jnp.asarray(Y)[:, None]),
+        (FRAME, pd.Series(Y)),
+        (FRAME.astype("Float64"), pd.DataFrame(Y)),
+    ],
     ids=["lists", "jax", "pandas", "nullable"],
 )
 def test_every_container_gives_the_same_data(x, y):
-    jax.tree.map(np.testing.assert_array_equal, Track.from_arrays(x, y).data(1), Track.from_arrays(X, Y).data(1))
+    jax.tree.map(
+        np.testing.assert_array_equal, Track.from_arrays(x, y).data(1), Track.from_arrays(X, Y).data(1)
+    )
 
 
 def test_each_seed_gets_a_fresh_disjoint_split():
@@ -70,7 +77,12 @@ def test_the_data_is_not_a_constant_of_the_program():
 @pytest.mark.parametrize(
     ("x", "y", "options", "message"),
     [
-        (np.where(X == X[7, 1], np.nan, X), Y, {}, "x has 1 missing, NaN or infinite values, the first in row 7"),
+        (
+            np.where(X[7, 1] == X, np.nan, X),
+            Y,
+            {},
+            "x has 1 missing, NaN or infinite values, the first in row 7",
+        ),
         (X, np.r_[Y[:-1], np.inf], {}, "y has 1 missing"),
         (X * 1e60, Y, {}, "infinite"),
         (X, [*LABELS[:-1].tolist(), float("nan")], {}, "y has 1 missing"),
@@ -116,11 +128,14 @@ def test_an_extra_set_of_another_shape():
 def test_registry_and_entry_points(tmp_path):
     (tmp_path / "theirs-1.0.dist-info").mkdir()
     (tmp_path / "theirs-1.0.dist-info/METADATA").write_text("Name: theirs\nVersion: 1.0\n")
-    (tmp_path / "theirs-1.0.dist-info/entry_points.txt").write_text("[jbench.tracks]\ntoy = toy:track\n[jbench.ideas]\nflat = toy:linear\n")
+    (tmp_path / "theirs-1.0.dist-info/entry_points.txt").write_text(
+        "[jbench.tracks]\ntoy = toy:track\n[jbench.ideas]\nflat = toy:linear\n"
+    )
     code = """
 import jbench, toy
 jbench.register_track(toy.weak_track)
-assert {"toy", "weak", "dynamics"} <= set(jbench.all_track_names()) and jbench.get_track("weak") is toy.weak_track
+assert {"toy", "weak", "dynamics"} <= set(jbench.all_track_names())
+assert jbench.get_track("weak") is toy.weak_track
 print(toy.bench(jbench.compare("flat", "toy", **toy.FIXED))["custom_track"]["name"])
 """
     assert toy.python("-c", code, cwd=tmp_path).stdout == "toy\n"
@@ -134,7 +149,10 @@ calls = itertools.count()
 @pytest.mark.parametrize(
     ("change", "broken"),
     [
-        ({"generate": lambda key, n: toy.generate(jax.random.fold_in(key, next(calls)), n)}, "same key, same data"),
+        (
+            {"generate": lambda key, n: toy.generate(jax.random.fold_in(key, next(calls)), n)},
+            "same key, same data",
+        ),
         ({"generate": lambda key, n: toy.generate(jax.random.key(1), n)}, "different keys, different data"),
         ({"generate": lambda key, n: toy.generate(key, n) if jax.random.bernoulli(key) else None}, "jit"),
         ({"lrs": [1e-9]}, "the baseline beats a constant"),
@@ -147,5 +165,8 @@ def test_the_contract_suite_catches(change, broken):
 
 
 def test_reprs_are_short_and_useful():
-    assert repr(toy.track) == "Track('toy', baseline=MLP, metrics=['mse'], n=100/64/64, epochs=20, batch_size=32)"
+    assert (
+        repr(toy.track)
+        == "Track('toy', baseline=MLP, metrics=['mse'], n=100/64/64, epochs=20, batch_size=32)"
+    )
     assert repr(toy.penalty(toy.track.baseline)) == "Recipe(model=MLP, loss=lambda, optimizer=adam)"

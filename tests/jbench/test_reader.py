@@ -29,7 +29,10 @@ def load(path, content):
 @pytest.mark.parametrize(
     "content",
     [
-        *(HEADED.encode(name) for name in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1251")),
+        *(
+            HEADED.encode(name)
+            for name in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1251")
+        ),
         HEADED.replace("\n", "\r\n"),
         f'Run with {{lr}} = {{"lr": 0.1}}:\n```json\n{TEXT}\n```\nDone {{}}.',
         f"{TEXT}\n{TEXT}\n{json.dumps(REPORT['bench_report'])}",
@@ -40,13 +43,20 @@ def test_files_as_they_are_saved(path, content):
     assert load(path, content).to_dict() == REPORT
 
 
-@pytest.mark.parametrize(("name", "lr", "tried"), list(zip(reports.NAMES, (0.01, 0.003, 0.01, 0.003, 0.01), (3, 3, 3, 3, 0), strict=True)))
+@pytest.mark.parametrize(
+    ("name", "lr", "tried"),
+    list(zip(reports.NAMES, (0.01, 0.003, 0.01, 0.003, 0.01), (3, 3, 3, 3, 0), strict=True)),
+)
 def test_every_recorded_spelling(path, name, lr, tried):
     report = reports.recorded(name)
     result = load(path, json.dumps(report))
-    assert (result.verdict, result.p_value) == tuple(report["bench_report"]["comparison"][k] for k in ("verdict", "p_value"))
+    assert (result.verdict, result.p_value) == tuple(
+        report["bench_report"]["comparison"][k] for k in ("verdict", "p_value")
+    )
     assert (result._study.idea.lr, len(result._study.idea.tried or ()), result.trusted) == (lr, tried, None)
-    assert load(path, json.dumps(report["bench_report"])).to_dict()["system_verdict"] == report["system_verdict"]
+    assert (
+        load(path, json.dumps(report["bench_report"])).to_dict()["system_verdict"] == report["system_verdict"]
+    )
 
 
 def test_unknown_keys_survive_and_nan_becomes_null(path, tmp_path):
@@ -105,14 +115,18 @@ def test_any_bytes_give_a_result_or_a_clear_error(path, noise, at, removed):
 
 
 def places(value):
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value[:2]) if isinstance(value, list) else ():
+    for key, item in (
+        value.items() if isinstance(value, dict) else enumerate(value[:2]) if isinstance(value, list) else ()
+    ):
         yield value, key
         yield from places(item)
 
 
 junk = st.recursive(
     st.one_of(st.none(), st.booleans(), st.floats(), st.integers(), st.just(10**400), st.text(max_size=4)),
-    lambda inner: st.one_of(st.lists(inner, max_size=3), st.dictionaries(st.sampled_from(["lr", "mean", "x"]), inner)),
+    lambda inner: st.one_of(
+        st.lists(inner, max_size=3), st.dictionaries(st.sampled_from(["lr", "mean", "x"]), inner)
+    ),
     max_leaves=4,
 )
 

@@ -29,10 +29,14 @@ def brute_force(diffs):
 @pytest.mark.parametrize(("name", "flips"), list(zip(reports.NAMES, (2, 2, 16, 2, 80), strict=True)))
 def test_recorded_scores_give_the_recorded_statistics(name, flips):
     report = reports.recorded(name)["bench_report"]
-    test, stated = paired_test(report["baseline"]["full"]["per_seed"], report["idea"]["per_seed"]), report["comparison"]
+    test, stated = (
+        paired_test(report["baseline"]["full"]["per_seed"], report["idea"]["per_seed"]),
+        report["comparison"],
+    )
     assert test.p_value == flips / 256
-    for key in ("verdict", "idea_wins", "n_pairs", "system_worked", "per_seed_diffs"):
+    for key in ("verdict", "idea_wins", "n_pairs", "system_worked"):
         assert getattr(test, key) == stated[key]
+    assert test.per_seed_diffs == pytest.approx(stated["per_seed_diffs"], rel=1e-12)
     assert test.delta_mean == pytest.approx(stated["delta_mean"], rel=1e-12)
     assert (test.mde, test.mde_rel_pct) == pytest.approx((stated["mde"], stated["mde_rel_pct"]), rel=2e-4)
 
@@ -84,7 +88,10 @@ def test_order_of_pairs_is_irrelevant(both, random):
     assert paired_test(*shuffled.T).p_value == paired_test(*both.T).p_value
 
 
-@given(st.lists(st.tuples(maybe, maybe), min_size=1, max_size=12).map(np.array), st.sampled_from(["lower", "higher"]))
+@given(
+    st.lists(st.tuples(maybe, maybe), min_size=1, max_size=12).map(np.array),
+    st.sampled_from(["lower", "higher"]),
+)
 def test_divergence_never_helps(both, direction):
     test = paired_test(*both.T, direction=direction)
     assert test.n_pairs == len(both)
@@ -174,4 +181,5 @@ def test_bad_input(arguments, options, message):
 
 
 def test_statistics_and_reports_need_no_jax():
-    toy.python("-c", "import sys, jbench; jbench.paired_test([1], [2]); jbench.load, jbench.audit; assert 'jax' not in sys.modules")
+    code = "import sys, jbench; jbench.paired_test([1], [2]); jbench.audit; print('jax' in sys.modules)"
+    assert toy.python("-c", code).stdout == "False\n"

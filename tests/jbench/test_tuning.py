@@ -68,14 +68,19 @@ def test_a_given_baseline_grid_is_kept():
     assert baseline.configs == [{"lr": 0.002}]
 
 
-@pytest.mark.parametrize("idea", [plan({"weight_decay": [0.1]}), plan(idea=lambda base, weight_decay=0.1: base)])
+@pytest.mark.parametrize(
+    "idea", [plan({"weight_decay": [0.1]}), plan(idea=lambda base, weight_decay=0.1: base)]
+)
 def test_the_baseline_tries_the_ideas_weight_decay(idea):
     assert {"lr": 0.003, "weight_decay": 0.1} in search(idea=idea)[0].configs
 
 
 def test_a_diverged_configuration_ranks_last():
     def evaluate(wanted):
-        return [[np.array([0.0, math.nan] if c["lr"] >= 0.01 else [1 / c["lr"]] * 2) for c in arm] for arm in wanted]
+        return [
+            [np.array([0.0, math.nan] if c["lr"] >= 0.01 else [1 / c["lr"]] * 2) for c in arm]
+            for arm in wanted
+        ]
 
     assert tune(plan(), plan(), "lower", evaluate)[1].best == {"lr": 0.003}
 
@@ -92,7 +97,9 @@ def test_a_default_grid_loses_keys_that_a_wrapper_or_a_partial_settles():
         assert plan(default=default, idea=wrapper).configs == [{"lr": lr} for lr in LRS]
 
 
-@pytest.mark.parametrize(("seeds", "tuning"), [(2, 8), (20, 20), (100, 32), ("auto", 32), ([1_000_000, 3], 8)])
+@pytest.mark.parametrize(
+    ("seeds", "tuning"), [(2, 8), (20, 20), (100, 32), ("auto", 32), ([1_000_000, 3], 8)]
+)
 def test_tuning_seeds_are_disjoint_from_test_seeds(seeds, tuning):
     chosen = choose_seeds(seeds)
     assert len(set(chosen.tuning) - set(chosen.test)) == tuning

@@ -47,7 +47,9 @@ def test_other_exports_keep_text_as_text(hostile, tmp_path):
     assert r"\textbar{}\$\textbackslash{}frac\{a\$ 100\%\_" in hostile.to_latex()
     assert {len(re.findall(r"(?<!\\)&", line)) for line in hostile.to_latex().splitlines()} == {0, 6}
     hostile.save(tmp_path / "r.csv")
-    assert next(csv.DictReader(io.StringIO((tmp_path / "r.csv").read_text())))["idea"].startswith("'=<script>")
+    assert next(csv.DictReader(io.StringIO((tmp_path / "r.csv").read_text())))["idea"].startswith(
+        "'=<script>"
+    )
     hostile.save(tmp_path / "r.png")
     assert (tmp_path / "r.png").read_bytes().startswith(b"\x89PNG")
 
@@ -115,7 +117,9 @@ def test_progress_gives_the_stage_and_the_time_left(monkeypatch):
     assert progress.status() == ("tuning: 16 of 48 runs, about 0:16 left", 1 / 3)
 
 
-@pytest.mark.parametrize(("enabled", "terminal", "shown"), [(True, True, True), (False, True, False), (True, False, False)])
+@pytest.mark.parametrize(
+    ("enabled", "terminal", "shown"), [(True, True, True), (False, True, False), (True, False, False)]
+)
 def test_progress_shows_only_on_a_terminal(enabled, terminal, shown, monkeypatch):
     screen = io.StringIO()
     screen.isatty = lambda: terminal

@@ -48,7 +48,9 @@ def nonlinear(base):
 
 
 def penalty(base, strength=1e-3):
-    return base.replace(loss=lambda step: base.loss(step) + strength * optax.tree.norm(step.params, squared=True))
+    return base.replace(
+        loss=lambda step: base.loss(step) + strength * optax.tree.norm(step.params, squared=True)
+    )
 
 
 weak_track = track.replace(name="weak", baseline=linear(track.baseline))
@@ -73,6 +75,8 @@ def environment(**changes):
 def python(*arguments, cwd=None, check=True, **changes):
     """Run a new interpreter that can import this module."""
     command = [sys.executable, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=environment(**changes), timeout=280)
+    done = subprocess.run(
+        command, capture_output=True, text=True, cwd=cwd, env=environment(**changes), timeout=280
+    )
     assert done.returncode == 0 or not check, done.stderr
     return done

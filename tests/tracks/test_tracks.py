@@ -42,7 +42,9 @@ CONTROLS = {
 def test_removing_what_the_task_needs_is_detected_at_8_seeds(name):
     """One learning rate for both arms, and the test seeds alone, keep this quick."""
     metric = "rollout_mse" if name == "dynamics" else None
-    baseline, control = (jbench.sweep(idea, name, grid={"lr": [0.01]}, metric=metric) for idea in (None, CONTROLS[name]))
+    baseline, control = (
+        jbench.sweep(idea, name, grid={"lr": [0.01]}, metric=metric) for idea in (None, CONTROLS[name])
+    )
     test = jbench.paired_test(baseline.scores[0], control.scores[0], direction=baseline.direction)
     assert test.verdict == "idea worse (significant)"
 
@@ -55,7 +57,9 @@ def test_the_pendulum_matches_scipy():
         state = window[0, :2]
         for row in window:
             np.testing.assert_allclose(row[:2], state, atol=2e-4)
-            state = integrate.solve_ivp(rate, (0, 0.1), state, args=(row[2],), rtol=1e-10, atol=1e-10).y[:, -1]
+            state = integrate.solve_ivp(rate, (0, 0.1), state, args=(row[2],), rtol=1e-10, atol=1e-10).y[
+                :, -1
+            ]
         np.testing.assert_allclose(target, state, atol=2e-4)
 
 
