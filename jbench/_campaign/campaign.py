@@ -7,7 +7,7 @@ from typing import Any
 
 from jbench._campaign import second_round
 from jbench._campaign.cluster import Cluster
-from jbench._campaign.folder import CONFIRMATION, SCREENING, Folder, fingerprint
+from jbench._campaign.folder import CONFIRMATION, LEADERBOARDS, SCREENING, Folder, fingerprint
 from jbench._campaign.jobs import Job
 from jbench._campaign.leaderboard import Campaign
 from jbench._campaign.parcels import Parcel, pack_ideas, pack_tracks
@@ -95,7 +95,7 @@ def campaign(
 
     with (
         contextlib.closing(Cluster(ray, cache, limit) if ray else Worker(cache, limit)) as pool,
-        folder.claimed(*([parcel.label for parcel in parcels] for parcels in packed)),
+        folder.claimed(*([parcel.label for parcel in parcels] for parcels in packed)) as finish,
         Progress(progress, "comparisons") as shown,
     ):
         cells = [(idea, track) for track in packed[1] for idea in packed[0]]
@@ -109,7 +109,8 @@ def campaign(
             [c for c in cells if (c[0].label, c[1].label) in won],
             second_round.fresh_seeds(screening),
         )
+        finish()
         board = Campaign(out)
-        for name in ("leaderboard.html", "leaderboard.csv"):
+        for name in LEADERBOARDS:
             board.save(folder.path / name)
     return board

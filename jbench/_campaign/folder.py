@@ -5,7 +5,7 @@ import hashlib
 import json
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from jbench._views import html
 
 FOLDER_VERSION = 1
 SCREENING, CONFIRMATION = "reports", "confirmations"
+LEADERBOARDS = ("leaderboard.html", "leaderboard.csv")
 
 
 class Folder:
@@ -29,8 +30,11 @@ class Folder:
         self.path = Path(path).expanduser().absolute()
 
     @contextlib.contextmanager
-    def claimed(self, ideas: Sequence[str], tracks: Sequence[str]) -> Iterator[None]:
-        """Hold the folder for one campaign. A second waits its turn; the lock ends with its process."""
+    def claimed(self, ideas: Sequence[str], tracks: Sequence[str]) -> Iterator[Callable[[], None]]:
+        """Hold the folder for one campaign, and give the function that marks it finished.
+
+        A second campaign waits its turn. The lock ends with its process.
+        """
         lock = filelock.FileLock(self.path / ".lock")
         try:
             self.path.mkdir(parents=True, exist_ok=True)
@@ -44,8 +48,8 @@ class Folder:
         except OSError as error:
             raise self._unusable(error) from error
         try:
-            self._prepare(ideas, tracks)
-            yield
+            index = self._prepare(ideas, tracks)
+            yield lambda: self._write_index(index | {"finished": True})
         finally:
             lock.release()
 
@@ -87,6 +91,11 @@ class Folder:
         except InputError:
             return None
 
+    def second_rounds_besides(self, cells: Iterable[tuple[str, str]]) -> int:
+        """How many other candidates have had a second round here."""
+        own = {self.file(CONFIRMATION, *cell) for cell in cells}
+        return len(set(self.path.glob(f"{CONFIRMATION}/*.json")) - own)
+
     def setback(self, stage: str, idea: str, track: str) -> dict[str, str] | None:
         """Why the latest attempt was skipped or failed, if it was."""
         found = self._json(self._setback_file(stage, idea, track))
@@ -113,7 +122,7 @@ class Folder:
         if not page.exists() and (result := self.result(stage, idea, track)):
             write_text(page, html.result_page(result._study, shown=("differences",)))
 
-    def _prepare(self, ideas: Sequence[str], tracks: Sequence[str]) -> None:
+    def _prepare(self, ideas: Sequence[str], tracks: Sequence[str]) -> dict[str, Any]:
         index = self.index() if (self.path / "campaign.json").exists() else {}
         try:
             for name in (SCREENING, CONFIRMATION, "setbacks"):
@@ -123,6 +132,12 @@ class Folder:
         except OSError as error:
             raise self._unusable(error) from error
         index |= {"campaign_version": FOLDER_VERSION, "ideas": list(ideas), "tracks": list(tracks)}
+        self._write_index(index | {"finished": False})
+        for name in LEADERBOARDS:
+            (self.path / name).unlink(missing_ok=True)
+        return index
+
+    def _write_index(self, index: dict[str, Any]) -> None:
         write_text(self.path / "campaign.json", json.dumps(index, indent=1))
 
     def _setback_file(self, stage: str, idea: str, track: str) -> Path:

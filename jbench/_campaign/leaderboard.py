@@ -39,6 +39,7 @@ class Campaign:
     """The leaderboard of a campaign's folder. `jbench.campaign` returns one; `Campaign(folder)` opens one.
 
     Attributes:
+        finished: False while the campaign runs or after it was cut off; rows may then be out of date.
         failures: The comparisons that failed, each with `idea`, `track`, `reason` and `details`.
         skipped: Likewise, those whose idea raised `NotApplicable`.
 
@@ -49,12 +50,15 @@ class Campaign:
 
     def __init__(self, folder: PathLike) -> None:
         self._folder = Folder(folder)
+        self.finished = bool(self._folder.index().get("finished"))
         self.failures: list[Setback] = []
         self.skipped: list[Setback] = []
         self._rows = [self._row(idea, track) for idea, track in self._folder.cells()]
         candidates = [row for row in self._rows if row["status"] == "win, not confirmed"]
         wins = [self._add_confirmation(row) for row in candidates]
-        outcomes = second_round.confirm([row["confirmation_p"] for row in candidates], wins)
+        # Earlier candidates stay in the family, or running fewer ideas again would promote the same data.
+        others = self._folder.second_rounds_besides((row["idea"], row["track"]) for row in candidates)
+        outcomes = second_round.confirm([row["confirmation_p"] for row in candidates], wins, others)
         for row, (p, stands) in zip(candidates, outcomes, strict=True):
             row |= {"holm_p": p if row["confirmation_report"] else None, "confirmed": stands}
             row["status"] = "confirmed win" if stands else row["status"]
@@ -80,7 +84,7 @@ class Campaign:
     def _render(self, kind: str, home: Path) -> str:
         rows = self.to_records()
         if kind == "html":
-            return board.page(rows, self._folder.path, home)
+            return board.page(self._title(), rows, self._folder.path, home)
         return {"csv": markup.csv(rows), "json": json.dumps(rows, indent=1) + "\n", "txt": f"{self}\n"}[kind]
 
     def _row(self, idea: str, track: str) -> dict[str, Any]:
@@ -138,14 +142,17 @@ class Campaign:
     def _relative(self, stage: str, row: dict[str, Any]) -> str:
         return self._folder.file(stage, row["idea"], row["track"]).relative_to(self._folder.path).as_posix()
 
+    def _title(self) -> str:
+        return board.headline(self.to_records(), self.finished)
+
     def __str__(self) -> str:
-        return board.text(self.to_records())
+        return board.text(self._title(), self.to_records())
 
     def __repr__(self) -> str:
-        return f"<Campaign: {board.title(self.to_records())}>"
+        return f"<Campaign: {self._title()}>"
 
     def _repr_html_(self) -> str:
-        return board.card(self.to_records(), self._folder.path, Path.cwd())
+        return board.card(self._title(), self.to_records(), self._folder.path, Path.cwd())
 
 
 def _effect(result: Result) -> dict[str, float | None]:

@@ -78,7 +78,10 @@ def pack_ideas(ideas: Any) -> list[Parcel]:
             parcels.append(_pack(label, item, IDEAS))
             continue
         files = sorted(f for f in path.glob("*.py") if f.name[0] not in "._") if path.is_dir() else [path]
-        found = [parcel for file in files for parcel in _ideas_in(file)]
+        by_file = {file: _ideas_in(file) for file in files}
+        found = [parcel for listed in by_file.values() for parcel in listed]
+        if found and (unused := [file.name for file, listed in by_file.items() if not listed]):
+            print(f"jbench: no idea found in {unused}; name any there as FILE.py:NAME.", file=sys.stderr)
         if not found:
             raise InputError(
                 f"{item} holds no idea: no public function takes `base`, `recipe` or a Recipe first."

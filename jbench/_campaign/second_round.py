@@ -27,10 +27,10 @@ def fresh_seeds(screening: Seeds) -> Seeds:
     return Seeds(test, {len(test): 1.0}, tuning)
 
 
-def confirm(p_values: Sequence[float], wins: Sequence[bool]) -> list[tuple[float, bool]]:
+def confirm(p_values: Sequence[float], wins: Sequence[bool], others: int = 0) -> list[tuple[float, bool]]:
     """For each candidate, its Holm-adjusted p-value and whether its win stands.
 
-    A candidate that did not win again still counts among the family, with a p-value of 1.
+    A candidate that did not win again counts among the family with a p-value of 1, as do `others` more.
     """
-    adjusted = holm([p if won else 1.0 for p, won in zip(p_values, wins, strict=True)])
-    return [(p, p < ALPHA) for p in adjusted]
+    adjusted = holm([p if won else 1.0 for p, won in zip(p_values, wins, strict=True)] + [1.0] * others)
+    return [(p, p < ALPHA) for p in adjusted[: len(p_values)]]

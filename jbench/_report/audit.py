@@ -9,6 +9,7 @@ from typing import Any
 from jbench._errors import InputError
 from jbench._files import PathLike
 from jbench._report import doubts, prose, recheck
+from jbench._report.reader import NoReport
 from jbench._report.result import Result, load
 from jbench._report.study import Study, items
 from jbench._stats.mechanism import overall
@@ -109,15 +110,23 @@ def audit_one(path: PathLike) -> Result:
 
 
 def audit_many(paths: Sequence[PathLike]) -> Audit:
-    reports, errors = [], []
+    reports: list[dict[str, Any]] = []
+    errors: list[dict[str, str]] = []
+    named = {Path(path).expanduser() for path in paths}
     for file in dict(_files(paths)).values():
         try:
             reports.append(_record(file, audit_one(file)._study))
         except InputError as error:
-            errors.append({"path": str(file), "message": str(error)})
+            beside_report = (
+                file not in named and file.suffix != ".json" and file.with_suffix(".json").is_file()
+            )
+            is_export = beside_report and isinstance(error, NoReport)
+            errors += [] if is_export else [{"path": str(file), "message": str(error)}]
     if not reports and not errors:
         raise InputError(f"No report in {', '.join(map(str, paths))}: no file ends in {', '.join(_ENDINGS)}.")
-    for row, q in zip(reports, benjamini_hochberg([row["p_value"] for row in reports]), strict=True):
+    # Only wins are discoveries: a folder of clear losses must not carry a lucky win through.
+    p_values = [row["p_value"] if row["verdict"] == BETTER else 1.0 for row in reports]
+    for row, q in zip(reports, benjamini_hochberg(p_values), strict=True):
         at_floor = row["p_value"] <= row.pop("smallest_p") * (1 + 1e-9)
         status = "survives" if q < ALPHA else "needs more seeds" if at_floor else "does not survive"
         row |= {"q_value": q, "fdr": status if row["verdict"] == BETTER else None}

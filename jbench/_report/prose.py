@@ -81,7 +81,8 @@ def power(study: Study) -> str | None:
     needed = (
         f"; the observed one needs about {test.seeds_needed:,}" if (test.seeds_needed or 0) > study.n else ""
     )
-    return f"{study.n} seeds find an effect of {size} four times in five{needed}"
+    fixed = " fixed in advance" if test.alpha_share < 1 else ""
+    return f"{study.n} seeds{fixed} find an effect of {size} four times in five{needed}"
 
 
 def equivalence(study: Study) -> str | None:

@@ -26,6 +26,10 @@ _MARKS = (
 )
 
 
+class NoReport(InputError):
+    """The file is readable text with no report in it."""
+
+
 def read_file(path: PathLike) -> dict[str, Any]:
     """The outer object or the bare `bench_report` in a file."""
     path = Path(path).expanduser()
@@ -60,7 +64,7 @@ def read_bytes(content: bytes) -> dict[str, Any]:
     if len(reports) > 1:
         raise InputError(f"it is ambiguous: it holds {len(reports)} different reports. Keep one in a file.")
     if not reports:
-        raise InputError("it holds no report: no JSON object in it has a bench_report or a bench_version.")
+        raise NoReport("it holds no report: no JSON object in it has a bench_report or a bench_version.")
     return reports[0]
 
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from jbench._report.doubts import Doubt
-from jbench._report.study import Study, flag, items, number, table, text
+from jbench._report.study import Study, flag, items, number, series, table, text
 from jbench._stats import signflip
-from jbench._stats.mechanism import overall
-from jbench._stats.paired import ALPHA, BETTER, NO_WIN, WORSE, mean_and_std
+from jbench._stats.mechanism import Claim, all_confirmed, judge_check, overall
+from jbench._stats.paired import ALPHA, BETTER, NO_WIN, WORSE, judge, mean_and_std
 
 _ROUNDED_FACTOR = 1e-3  # older reports round the t factor of mde to 2.365
 _FIGURES = ("delta_mean", "delta_rel_pct", "sd_diff", "mde", "mde_rel_pct", "mde_80", "mde_80_rel_pct")
@@ -29,7 +29,7 @@ _COUNTS = (
 def mismatches(study: Study) -> list[Doubt]:
     """One warning that lists every stated figure or verdict that the scores do not give."""
     wrong = [
-        f"{name} is {stated!r:.40} but the scores give {_shown(true)}"
+        f"{name} is {_shown(stated)} but the scores give {_shown(true)}"
         for name, stated, true in _differing(study)
     ]
     if not wrong:
@@ -63,7 +63,7 @@ def tuned_on_test(study: Study) -> list[Doubt]:
 
 def _differing(study: Study) -> Iterator[tuple[str, Any, Any]]:
     test, stated = study.test, study.stated
-    noise = max(_float32_noise(arm.scores) for arm in study.arms)
+    noise = max(_noise(arm.scores) for arm in study.arms)
     percent_noise = 100 * noise / abs(study.baseline.mean or math.inf)
     figures: list[tuple[str, dict[str, Any], str, Any, float]] = [
         ("n_seeds", study.bench, "n_seeds", study.n, 0)
@@ -76,7 +76,7 @@ def _differing(study: Study) -> Iterator[tuple[str, Any, Any]]:
                     arm.stated,
                     key,
                     true,
-                    0 if key == "n" else _float32_noise(arm.scores),
+                    0 if key == "n" else _noise(arm.scores),
                 )
             )
     for key in _FIGURES:
@@ -88,7 +88,8 @@ def _differing(study: Study) -> Iterator[tuple[str, Any, Any]]:
     for name, holder, key, true, slack in figures:
         if key in holder and not _agrees(holder[key], true, slack):
             yield name, holder[key], true
-    for key, slack in (("per_seed_diffs", noise), ("ci95", noise), ("ci95_rel_pct", percent_noise)):
+    lists = {"per_seed_diffs": noise, "ci95": noise, "ci95_rel_pct": percent_noise, "win_probability_ci95": 0}
+    for key, slack in lists.items():
         found, derived = items(stated.get(key)), getattr(test, key) or ()
         if key in stated and len(found) != len(derived):
             yield f"the length of {key}", len(found), len(derived)
@@ -100,6 +101,7 @@ def _differing(study: Study) -> Iterator[tuple[str, Any, Any]]:
             if len(trial.scores) and not _agrees(trial.mean, true := mean_and_std(trial.scores)[0], 0):
                 yield f"a sweep mean of the {arm.role}", trial.mean, true
     yield from _differing_verdicts(study)
+    yield from _differing_extras(study)
 
 
 def _differing_verdicts(study: Study) -> Iterator[tuple[str, Any, Any]]:
@@ -122,9 +124,54 @@ def _differing_verdicts(study: Study) -> Iterator[tuple[str, Any, Any]]:
         yield "mechanism_ok", study.outer["mechanism_ok"], int(bool(confirmed))
 
 
-def _float32_noise(scores: np.ndarray) -> float:
-    """How far off a figure may be if it was worked out in float32."""
-    return 2e-7 * float(np.abs(scores[np.isfinite(scores)]).max(initial=0))
+def _noise(scores: np.ndarray) -> float:
+    """How far off a figure may be if it was worked out in float32, or before the scores were rounded."""
+    finite = scores[np.isfinite(scores)].tolist()
+    size = max(map(abs, finite), default=0.0)
+    return 2e-7 * size + min(3 * min(map(_half_last_place, finite), default=0.0), 1e-4 * size)
+
+
+def _half_last_place(value: float) -> float:
+    return 0.5 * 10.0 ** min(int(Decimal(repr(value)).as_tuple().exponent), 300)
+
+
+def _differing_extras(study: Study) -> Iterator[tuple[str, Any, Any]]:
+    """Mechanism checks and secondary metrics, where the report keeps their per-seed values."""
+    share, outcomes = study.test.alpha_share, []
+    for check in study.checks:
+        values, rival = series(check.get("per_seed")), series(check.get("baseline_per_seed"))
+        if len(values) == study.n:
+            bounds = {key: number(check.get(key)) for key in ("near", "tol", "at_most", "at_least")}
+            bounds["near"] = None if bounds["tol"] is None else bounds["near"]
+            claim = Claim(**bounds, vs_baseline=text(check.get("vs_baseline")) or None)
+            true = judge_check(claim, values, rival if len(rival) == study.n else None, share)
+            outcomes.append(true["confirmed"])
+            yield from _differing_keys(f"check {text(check.get('name'))!r:.40}", check, true)
+    if outcomes and len(outcomes) == len(study.checks) and all_confirmed(outcomes) != study.mechanism_ok:
+        yield "the mechanism", study.mechanism_ok, all_confirmed(outcomes)
+    for entry in study.secondary:
+        name, arms = text(entry.get("name")), [table(entry.get(arm.role)) for arm in study.arms]
+        baseline, idea = (series(arm.get("per_seed")) for arm in arms)
+        if len(baseline) == len(idea) == study.n:
+            direction = "higher" if text(entry.get("metric_direction")).startswith("higher") else "lower"
+            true = judge(baseline, idea, direction, None, study.test.min_effect, share).to_dict()
+            yield from _differing_keys(name, table(entry.get("comparison")), true)
+            for arm, scores in zip(arms, (baseline, idea), strict=True):
+                yield from _differing_keys(
+                    name, arm, dict(zip(("mean", "std"), mean_and_std(scores), strict=True))
+                )
+
+
+def _differing_keys(
+    owner: str, stated: dict[str, Any], true: dict[str, Any]
+) -> Iterator[tuple[str, Any, Any]]:
+    for key, value in true.items():
+        if key in stated and isinstance(value, float | int | None) and not isinstance(value, bool):
+            agrees = _agrees(stated[key], value, 0)
+        else:
+            agrees = key not in ("verdict", "confirmed") or stated.get(key, value) == value
+        if not agrees:
+            yield f"{key} of {owner}", stated[key], value
 
 
 def _p_slack(study: Study) -> float:
@@ -140,8 +187,7 @@ def _agrees(stated: Any, true: float | None, slack: float, digits: int = 3) -> b
     value = number(stated)
     if value is None or true is None:
         return stated is None and true is None
-    last_place = 0.5 * 10.0 ** min(int(Decimal(repr(value)).as_tuple().exponent), 300)
-    rounding = 0 if isinstance(true, int) else min(last_place, 5 * 10.0**-digits * abs(true))
+    rounding = 0 if isinstance(true, int) else min(_half_last_place(value), 5 * 10.0**-digits * abs(true))
     return abs(value - true) <= slack + 1e-6 * abs(true) + rounding * 1.001
 
 
@@ -158,4 +204,4 @@ def _discrete(scores: np.ndarray) -> bool:
 
 
 def _shown(value: Any) -> str:
-    return f"{value:.6g}" if isinstance(value, float) else repr(value)
+    return f"{value:.7g}" if isinstance(value, float) else "null" if value is None else f"{value!r:.40}"

@@ -226,7 +226,7 @@ def load(path: PathLike) -> Result:
     try:
         return Result(reader.read_file(path))
     except InputError as error:
-        raise InputError(f"{os.fspath(path)}: {error}") from None
+        raise type(error)(f"{os.fspath(path)}: {error}") from None
 
 
 def check_ending(path: PathLike) -> str:

@@ -192,7 +192,8 @@ def _mean_test(
     baseline, idea = baseline / scale, idea / scale
     diffs = idea - baseline
     # Scores usually come from float32. The cap keeps a large common offset from hiding real differences.
-    slack = np.minimum(2.0**-23 * (np.abs(baseline) + np.abs(idea)), 1e-4 * np.abs(diffs))
+    cap = 1e-2 if all((scores.astype(np.float32) == scores).all() for scores in (baseline, idea)) else 1e-4
+    slack = np.minimum(2.0**-23 * (np.abs(baseline) + np.abs(idea)), cap * np.abs(diffs))
     p, interval = signflip.sign_flip(diffs, slack, level)
     delta, size = math.fsum(diffs) / n, abs(math.fsum(baseline) / n)
 

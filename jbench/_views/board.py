@@ -22,9 +22,10 @@ _AXIS = (
 )
 
 
-def title(rows: Sequence[Row]) -> str:
+def headline(rows: Sequence[Row], finished: bool) -> str:
     counts = collections.Counter(row["status"] for row in rows)
-    return f"{len(rows)} comparisons. " + "; ".join(f"{status}: {count}" for status, count in counts.items())
+    caution = "" if finished else "UNFINISHED, so rows may be from an earlier run; run the campaign again. "
+    return f"{caution}{len(rows)} comparisons. " + "; ".join(f"{status}: {n}" for status, n in counts.items())
 
 
 def gain(row: Row) -> list[float | None]:
@@ -35,14 +36,12 @@ def gain(row: Row) -> list[float | None]:
     ]
 
 
-def text(rows: Sequence[Row]) -> str:
+def text(title: str, rows: Sequence[Row]) -> str:
     shown = [_cells(row) for row in rows if row["report"]]
-    return "\n".join(
-        [terminal.titled(Table(title(rows), _HEADER, shown)), *map(terminal.plain, _setbacks(rows))]
-    )
+    return "\n".join([terminal.titled(Table(title, _HEADER, shown)), *map(terminal.plain, _setbacks(rows))])
 
 
-def card(rows: Sequence[Row], folder: Path, home: Path) -> str:
+def card(title: str, rows: Sequence[Row], folder: Path, home: Path) -> str:
     """Links are relative to `home`, where the HTML will be read."""
 
     def link(label: str, report: str | None) -> str:
@@ -69,11 +68,11 @@ def card(rows: Sequence[Row], folder: Path, home: Path) -> str:
         )
     table = html.table(Table("Leaderboard", [*_HEADER[:3], "worse | better", *_HEADER[3:]], lines))
     notes = html.notes(_setbacks(rows), "Failed or skipped") + html.notes([_AXIS])
-    return html.card(f"<h2>Campaign</h2><p>{html.escape(title(rows))}</p>{table}{notes}")
+    return html.card(f"<h2>Campaign</h2><p>{html.escape(title)}</p>{table}{notes}")
 
 
-def page(rows: Sequence[Row], folder: Path, home: Path) -> str:
-    return html.page("jbench campaign", card(rows, folder, home))
+def page(title: str, rows: Sequence[Row], folder: Path, home: Path) -> str:
+    return html.page("jbench campaign", card(title, rows, folder, home))
 
 
 def _cells(row: Row) -> list[str]:

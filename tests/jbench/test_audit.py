@@ -85,6 +85,9 @@ def test_a_folder_gets_a_false_discovery_correction(tmp_path):
     write(tmp_path, from_scores(BASE, BASE - 0.1), "floor.json")
     write(tmp_path, from_scores(BASE, BASE - [1, 2, 3, 4, 5, 6, 7, -2.5]), "weak.json")
     write(tmp_path, from_scores(np.tile(BASE, 2), np.tile(BASE, 2) - 0.1), "strong.txt")
+    for i in range(10):  # clear losses, which must not help the wins
+        write(tmp_path, from_scores(BASE, BASE + 0.1), f"loss{i}.json")
+    jbench.load(tmp_path / "floor.json").save(tmp_path / "floor.md")
     (tmp_path / "cut.json").write_text('{"bench_report": {')
     found = jbench.audit([tmp_path, tmp_path / "floor.json"])
     wins = {row["path"].rpartition("/")[2]: row["fdr"] for row in found.reports if row["fdr"]}
@@ -93,5 +96,27 @@ def test_a_folder_gets_a_false_discovery_correction(tmp_path):
         "weak.json": "does not survive",
         "strong.txt": "survives",
     }
-    assert (len(found.reports), len(found.errors)) == (33, 1)
+    assert (len(found.reports), len(found.errors)) == (43, 1)
     assert "cut short" in str(found)
+
+
+def test_rounded_scores_are_no_mismatch(tmp_path):
+    report = reports.recorded("ot_pairing")
+    for arm in (report["bench_report"]["baseline"]["full"], report["bench_report"]["idea"]):
+        arm["per_seed"] = [round(score, 6) for score in arm["per_seed"]]
+    assert "mismatch" not in codes(jbench.audit(write(tmp_path, report)))
+
+
+@pytest.mark.parametrize(
+    "alter",
+    [
+        lambda bench: bench["mechanism_signature"]["checks"][1]["per_seed"].__setitem__(0, 1.0001),
+        lambda bench: bench["secondary_metrics"][0]["comparison"].update(verdict="no significant win"),
+        lambda bench: bench["secondary_metrics"][0]["idea"].update(mean=0.001),
+        lambda bench: bench["comparison"].update(win_probability_ci95=[0.9, 1.0]),
+    ],
+)
+def test_checks_and_secondary_metrics_are_recomputed_too(alter, tmp_path):
+    report = reports.own()
+    alter(report["bench_report"])
+    assert "mismatch" in codes(jbench.audit(write(tmp_path, report)))

@@ -100,6 +100,10 @@ def test_the_leaderboard(finished):
     assert "confirmed win" in str(board)
     assert 'class="forest' in board._repr_html_()
     assert len(jbench.audit(out).reports) == 3
+    earlier = out / "confirmations" / "an-earlier-candidate.json"
+    earlier.write_text("{}")
+    assert jbench.Campaign(out).to_records()[0]["holm_p"] > board.to_records()[0]["holm_p"]
+    earlier.unlink()
 
 
 @pytest.mark.xdist_group("finished")
@@ -154,6 +158,7 @@ def test_a_full_disk_stops_it_cleanly(tmp_path, monkeypatch):
         with pytest.raises(jbench.InputError, match="No space left"):
             jbench.campaign([toy.identity], toy.track, out=tmp_path)
     assert [row["status"] for row in jbench.Campaign(tmp_path).to_records()] == ["pending"]
+    assert str(jbench.Campaign(tmp_path)).startswith("UNFINISHED")
     assert len(jbench.campaign([toy.identity], toy.track, out=tmp_path).results) == 1
 
 

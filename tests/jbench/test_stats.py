@@ -46,11 +46,12 @@ def test_p_matches_brute_force_with_ties(diffs):
     assert paired_test(np.full(len(diffs), 0.7), 0.7 + diffs).p_value == brute_force(diffs)
 
 
-def test_float32_accuracies_tie_as_their_counts_do():
+@pytest.mark.parametrize("total", [500, 10_000, 50_000])
+def test_float32_accuracies_tie_as_their_counts_do(total):
     rng = np.random.default_rng(0)
     for _ in range(50):
-        a, b = rng.integers(470, 480, (2, 8))
-        assert paired_test(np.float32(a / 500), np.float32(b / 500)).p_value == brute_force(b - a)
+        a, b = total - rng.integers(20, 26, (2, 8))
+        assert paired_test(np.float32(a / total), np.float32(b / total)).p_value == brute_force(b - a)
 
 
 def test_interval_is_the_sixth_subset_mean_and_inverts_the_test():
@@ -146,6 +147,7 @@ def test_equivalence_is_a_field_of_its_own():
 def test_sequential_test_keeps_its_level_and_stops_early():
     rng, looks = np.random.default_rng(0), sequential.shares(32)
     assert list(looks) == [8, 16, 24, 32]
+    assert [list(sequential.shares(n)) for n in (8, 9, 17, 20)] == [[8], [9], [8, 17], [8, 16, 20]]
     assert sum(looks.values()) == pytest.approx(1)
 
     def run(effect):
