@@ -28,7 +28,7 @@ from jbench._protocol.tuning import Search, tune
 from jbench._report import doubts
 from jbench._report.study import Study
 from jbench._stats import power, sequential
-from jbench._stats.paired import BETTER, NO_WIN, PairedTest, judge
+from jbench._stats.paired import BETTER, NO_WIN, WORSE, PairedTest, judge
 
 TRACKS = ("tabular", "binary_symmetric_power_regression", "potential_transport")
 LRS = np.array(
@@ -108,9 +108,10 @@ def fixed_trial(rng: Rng, pool: Pool, n: int, shift: float = 0.0) -> tuple[bool,
     return test.verdict == BETTER, test.ci95[0] <= -shift <= test.ci95[1]
 
 
-def tuned_trial(rng: Rng, pool: Pool, n: int, choices: int) -> tuple[bool]:
+def tuned_trial(rng: Rng, pool: Pool, n: int, choices: int) -> tuple[bool, bool]:
     dealt = deal(pool, rng, n + len(choose_seeds(n).tuning))
-    return (tuned(dealt[:, :1], dealt[:, 1:], n, choices).verdict == BETTER,)
+    verdict = tuned(dealt[:, :1], dealt[:, 1:], n, choices).verdict
+    return verdict == BETTER, verdict == WORSE
 
 
 def recorded_trial(rng: Rng, pool: Pool, choices: int) -> tuple[bool]:
@@ -232,6 +233,10 @@ class Calibration:
                     f"false wins, tuned, {n} seeds, idea has {choices}× the grid",
                     *(rate(cell[0]) for cell in cells),
                 ]
+            yield [
+                f"false losses, tuned, {n} seeds, idea has 3× the grid",
+                *(rate(cell[1]) for cell in cells),
+            ]
         for choices in (1, 3):
             cells = [self.cell(recorded_trial, pool, choices) for pool in self.pools.values()]
             yield [

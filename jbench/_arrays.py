@@ -148,6 +148,8 @@ def _array(value: Any, name: str) -> np.ndarray:
         raise InputError(f"{name} must be a dense array with one row for each example; got {value!r:.60}.")
     if array.dtype.kind in "OUS":  # mixed columns; and NumPy reads ["a", nan] as ["a", "nan"]
         items = np.array(value, dtype=object)
+        if items.size and np.ndim(items.flat[0]):  # a column whose cells are arrays
+            return _array(items.tolist(), name)
         missing = np.vectorize(lambda v: v is None or v != v, otypes=[bool])(items)
         if missing.any():
             raise _not_finite(name, missing)
@@ -245,7 +247,7 @@ def _baseline(model: Any, classes: tuple[Any, ...], parts: list[Batch]) -> tuple
     if classes and recipe.loss is losses.mse:
         recipe = recipe.replace(loss=loss)
     with blame("the baseline's model"):
-        predicted = prediction_shape(recipe, example_spec(parts[0]), 2)
+        predicted = prediction_shape(recipe, example_spec(parts[0]), _length(parts[0]))
     shape = predicted.shape[1:] if hasattr(predicted, "shape") else target
     if classes and shape and shape[-1] < len(classes):
         raise InputError(

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 import importlib
 import importlib.metadata
-import sys
-import types
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jbench._errors import InputError, blame, suggest
+from jbench._modules import run_file
 
 if TYPE_CHECKING:
     from jbench._track import Track
@@ -72,23 +70,6 @@ def split_reference(text: str) -> tuple[Path, str] | None:
     """The two halves of `file.py:name`, or None for any other text."""
     file, _, name = text.rpartition(":")
     return (Path(file).expanduser(), name) if file.endswith(".py") else None
-
-
-def run_file(path: Path) -> types.ModuleType:
-    """Run a Python file afresh, from its source, under a name that shadows no module."""
-    try:
-        source = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    path = path.resolve()
-    module = types.ModuleType(f"_jbench_file_{hashlib.sha256(bytes(path)).hexdigest()[:12]}")
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))  # for its neighbours; last, so that they shadow nothing
-    with blame(f"the file {path.name}"):
-        exec(compile(source, str(path), "exec"), vars(module))
-    return module
 
 
 def register_track(track: Track) -> Track:

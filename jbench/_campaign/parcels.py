@@ -10,9 +10,7 @@ import dataclasses
 import os
 import pickle
 import re
-import site
 import sys
-import sysconfig
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -21,6 +19,7 @@ from typing import Any
 import cloudpickle
 
 from jbench._errors import InputError, suggest
+from jbench._modules import is_local
 from jbench._registry import IDEAS, TRACKS, Registry, split_reference
 
 _MAX_NEIGHBOUR_BYTES = 16 * 2**20
@@ -43,7 +42,7 @@ class Parcel:
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[Any]:
-        """The object, or the text that names it. Afterwards the modules beside its file are forgotten."""
+        """The object, or the text that names it."""
         if self.fault:
             raise InputError(self.fault)
         if self.file is None:
@@ -56,7 +55,6 @@ class Parcel:
                 for relative, source in self.sources.items():
                     (folder / relative).parent.mkdir(parents=True, exist_ok=True)
                     (folder / relative).write_bytes(source)
-            stack.callback(_forget, folder, list(sys.path), set(sys.modules))
             yield f"{folder / self.file.name}:{self.name}"
 
     def portable(self, folders: dict[Path, dict[str, bytes]]) -> "Parcel":
@@ -174,7 +172,7 @@ def _distinct(kind: str, parcels: list[Parcel]) -> list[Parcel]:
 def _pickled(value: Any) -> bytes:
     """With the code of the user's own modules inside, since a worker may not have their files."""
     already = cloudpickle.list_registry_pickle_by_value()
-    local = [m for name, m in list(sys.modules.items()) if name not in already and _is_local(name, m)]
+    local = [m for name, m in list(sys.modules.items()) if name not in already and is_local(name, m)]
     for module in local:
         cloudpickle.register_pickle_by_value(module)
     try:
@@ -184,17 +182,6 @@ def _pickled(value: Any) -> bytes:
         for module in local:
             cloudpickle.unregister_pickle_by_value(module)
     return cloudpickle.dumps(value)
-
-
-_INSTALLED = (*(sysconfig.get_path(p) for p in ("stdlib", "purelib", "platlib")), *site.getsitepackages())
-
-
-def _is_local(name: str, module: Any) -> bool:
-    attributes = getattr(module, "__dict__", {})
-    file = attributes.get("__file__")
-    if not isinstance(file, str) or attributes.get("__name__") != name or name.partition(".")[0] == "jbench":
-        return False
-    return file.endswith(".py") and not file.startswith(_INSTALLED) and "-packages" not in file
 
 
 def _neighbours(folder: Path) -> dict[str, bytes]:
@@ -210,12 +197,3 @@ def _neighbours(folder: Path) -> dict[str, bytes]:
         if (size := size + file.stat().st_size) <= _MAX_NEIGHBOUR_BYTES:
             sources[file.relative_to(folder).as_posix()] = file.read_bytes()
     return sources
-
-
-def _forget(folder: Path, path: list[str], modules: set[str]) -> None:
-    sys.path[:] = path
-    for name in sys.modules.keys() - modules:
-        if _is_local(name, module := sys.modules[name]) and Path(module.__file__ or "").is_relative_to(
-            folder
-        ):
-            del sys.modules[name]

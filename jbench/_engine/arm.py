@@ -105,6 +105,7 @@ class Arm:
         traces = Traces(self.blueprint(fixed), names, self.data, self.metric)
         for program in self._programs:
             getattr(traces, program)
+        traces.require_repeatable()
         return traces
 
     def _own(self, config: Config) -> Config:

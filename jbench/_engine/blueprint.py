@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,10 +10,10 @@ import jax.numpy as jnp
 import optax
 
 from jbench._check import Check, Trained
-from jbench._engine import jaxprs
+from jbench._engine import jaxprs, optimizers
 from jbench._engine.nets import Mode, make_net, split_aux
-from jbench._errors import InputError, UserCodeError, blame
-from jbench._recipe import Batch, PyTree, Recipe, Step, name_of
+from jbench._errors import InputError, blame
+from jbench._recipe import Batch, PyTree, Recipe, Step, constant, name_of
 from jbench._track import Metric
 
 Hyper = Mapping[str, Any]
@@ -72,7 +71,7 @@ class Blueprint:
         """The optimizer's first state."""
         recipe = self.recipe(hyper)
         with self._blame("optimizer"):
-            return _optimizer(recipe, self._lr(hyper)).init(params)
+            return optimizers.make(recipe, self._lr(hyper)).init(params)
 
     def step(
         self,
@@ -120,13 +119,15 @@ class Blueprint:
                 raise InputError(f"it must return a scalar; got shape {jnp.shape(multiplier)}.")
             lr = self._lr(hyper) * multiplier
         with self._blame("optimizer"):
-            offered = {
-                "value": loss,
-                "grad": grads,
-                "value_fn": lambda p, **_: objective(p)[0],
-                "grad_fn": lambda p, *_, **__: jax.grad(lambda q: objective(q)[0])(p),
-            }
-            updates, opt_state = _update(_optimizer(recipe, lr), grads, carry["opt"], params, offered)
+
+            def update_at(lr: Any) -> tuple[PyTree, PyTree]:
+                return optimizers.update(
+                    recipe, lr, carry["opt"], params, loss, grads, lambda p: objective(p)[0]
+                )
+
+            updates, opt_state = update_at(lr)
+            if recipe.schedule is not constant:
+                optimizers.require_lr_is_read(update_at, lr)
             updates = jax.tree.map(lambda u, p: u - lr * decay * p, updates, params)
             params, opt_state = optax.apply_updates(params, updates), _like(carry["opt"], opt_state)
         with self._blame("model"):
@@ -168,7 +169,7 @@ class Blueprint:
         with self._blame(f"metric {metric.name!r}"):
             value = _scalar(lambda: metric.fn(predict, batch, trained.key), prediction, batch.y)
         sound = [jnp.all(leaf < jnp.inf) for leaf in _floats(prediction)]  # a masked logit may be -inf
-        sound += [jnp.isfinite(leaf).all() for leaf in _floats(trained.params)]
+        sound += [jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(trained.params)]
         return jnp.where(jnp.array(sound, bool).all(), value, jnp.nan), prediction
 
     def measure(self, checks: Sequence[Check], trained: Trained) -> list[dict[str, Any]]:
@@ -192,27 +193,6 @@ class Blueprint:
 
     def _blame(self, part: str) -> Any:
         return blame(f"the {self.arm}'s {part}")
-
-
-def _optimizer(recipe: Recipe, lr: Any) -> optax.GradientTransformationExtraArgs:
-    made = recipe.optimizer(lr)
-    if not (hasattr(made, "init") and hasattr(made, "update")):
-        raise InputError(f"optimizer(lr) must return an optax transformation; got a {type(made).__name__}.")
-    return optax.with_extra_args_support(made)
-
-
-def _update(optimizer: Any, grads: PyTree, state: PyTree, params: PyTree, offered: dict[str, Any]) -> Any:
-    """Offer the optimizer everything, and take back what it refuses by name."""
-    while True:
-        try:
-            return optimizer.update(grads, state, params, **offered)
-        except UserCodeError:
-            raise
-        except TypeError as error:
-            refused = [name for name in offered if re.search(f"'{name}'", str(error))]
-            if not refused:
-                raise
-            offered = {name: value for name, value in offered.items() if name not in refused}
 
 
 def _scalar(fn: Callable[[], Any], prediction: PyTree, target: PyTree) -> jax.Array:

@@ -35,6 +35,7 @@ class Data:
         spec = example_spec(self.part("train").shapes)
         self.base = track.baseline.replace(_facts=Facts(lambda: spec, track._n_outputs))
         self.n_classes = self._n_classes(spec.y)
+        self._stages[None].settings = (self.n_classes,)  # cached data was inspected for these classes only
 
     def part(self, name: str, extra: str | None = None) -> Part:
         """The training, validation or test part, of the main data or of an extra set."""
@@ -106,7 +107,11 @@ class Data:
                             f"{where}: {part}{jax.tree_util.keystr(path)} holds NaN or infinity. "
                             "Fix the generator so that every value is finite."
                         )
-                if self.n_classes and not 0 <= batch.y.min() <= batch.y.max() < self.n_classes:
+                if (
+                    extra is None
+                    and self.n_classes
+                    and not 0 <= batch.y.min() <= batch.y.max() < self.n_classes
+                ):
                     raise InputError(
                         f"{where}: labels out of range. They run from {batch.y.min()} to {batch.y.max()}, "
                         f"and the baseline's {self.n_classes} logits cover 0 to {self.n_classes - 1}."

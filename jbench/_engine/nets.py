@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import flax
@@ -16,6 +16,8 @@ import jax.numpy as jnp
 from jbench._engine.jaxprs import structure
 from jbench._errors import InputError
 from jbench._recipe import Batch, PyTree, Recipe
+
+_MODAL = (nn.Dropout, nn.BatchNorm, nn.MultiHeadDotProductAttention)
 
 
 class Output(NamedTuple):
@@ -37,9 +39,9 @@ class Mode:
         train = self.train
         return {"train": train, "training": train, "is_training": train, "deterministic": not train}
 
-    def arguments(self, method: Callable[..., Any]) -> dict[str, Any]:
+    def arguments(self, method: Callable[..., Any], besides: Collection[str] = ()) -> dict[str, Any]:
         """Those of the mode flags, and `fitted`, that `method` takes."""
-        taken = inspect.signature(method).parameters
+        taken = inspect.signature(method).parameters.keys() - set(besides)
         return {name: value for name, value in {**self.flags, "fitted": self.fitted}.items() if name in taken}
 
 
@@ -52,7 +54,9 @@ class Linen:
     def init(self, x: PyTree, mode: Mode) -> tuple[PyTree, PyTree]:
         module = self._in(mode)
         with _layer_modes(mode.train):
-            variables = flax.core.unfreeze(module.init(mode.key, x, **mode.arguments(module.__call__)))
+            variables = flax.core.unfreeze(
+                module.init(mode.key, x, **mode.arguments(module.__call__, self._fields(mode)))
+            )
         params = variables.pop("params", {})
         return params, {name: tree for name, tree in variables.items() if not _is_sown(tree)}
 
@@ -61,7 +65,9 @@ class Linen:
     ) -> Output:
         module = self._in(mode)
         method = method or "__call__"
-        told = mode.arguments(getattr(module, method) if isinstance(method, str) else method)
+        told = mode.arguments(
+            getattr(module, method) if isinstance(method, str) else method, self._fields(mode)
+        )
         with _layer_modes(mode.train):
             value, changed = module.apply(
                 {"params": params, **state},
@@ -74,9 +80,12 @@ class Linen:
         sown = {name: tree for name, tree in changed.items() if name not in state}
         return Output(value, {name: changed[name] for name in state}, sown or None)
 
+    def _fields(self, mode: Mode) -> dict[str, Any]:
+        """The mode flags that the module holds as fields, and so is not passed."""
+        return {k: v for k, v in mode.flags.items() if isinstance(getattr(self.module, k, None), bool)}
+
     def _in(self, mode: Mode) -> nn.Module:
-        flags: Any = {k: v for k, v in mode.flags.items() if isinstance(getattr(self.module, k, None), bool)}
-        return self.module.clone(**flags) if flags else self.module
+        return self.module.clone(**fields) if (fields := self._fields(mode)) else self.module
 
 
 class Nnx:
@@ -175,20 +184,21 @@ def _is_sown(tree: PyTree) -> bool:
 
 
 def _layer_modes(train: bool) -> contextlib.AbstractContextManager[None]:
-    """Put Linen's Dropout and BatchNorm in evaluation mode for scoring, and by default in training mode."""
+    """Put Linen's dropout and BatchNorm in evaluation mode for scoring, and by default in training mode."""
 
     def intercept(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
         layer = context.module
-        if context.method_name != "__call__" or not isinstance(layer, nn.Dropout | nn.BatchNorm):
+        if context.method_name != "__call__" or not isinstance(layer, _MODAL):
             return call(*args, **kwargs)
-        flag = "deterministic" if isinstance(layer, nn.Dropout) else "use_running_average"
-        given = args[1] if len(args) > 1 else kwargs.get(flag)
+        flag = "use_running_average" if isinstance(layer, nn.BatchNorm) else "deterministic"
+        positional = len(args) > 1 and not isinstance(layer, nn.MultiHeadDotProductAttention)
+        given = args[1] if positional else kwargs.get(flag)
         stored = getattr(layer, flag)
         if train and (given is not None or stored is not None):
             return call(*args, **kwargs)
         object.__setattr__(layer, flag, None)
         try:
-            if len(args) > 1:
+            if positional:
                 return call(args[0], not train, *args[2:], **kwargs)
             return call(*args, **{**kwargs, flag: not train})
         finally:

@@ -7,6 +7,7 @@ hyperparameter is made once per seed, whatever the configuration or the arm.
 
 import collections
 import dataclasses
+import functools
 import hashlib
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -186,7 +187,7 @@ class Stage:
     def key(self, run: Run) -> str:
         if self not in run.keys:
             inputs = [(name, source.key(run)) for name, source in sorted(self.sources.items())]
-            content = [program.key for program in self.programs], self.settings, inputs
+            content = [program.key for program in self.programs], self.settings, self._layout, inputs
             run.keys[self] = hashlib.sha256(repr(content).encode()).hexdigest()
         return run.keys[self]
 
@@ -214,6 +215,11 @@ class Stage:
 
     def compute(self, width: int, runs: Sequence[Run], inputs: dict[str, PyTree], job: Job) -> PyTree:
         return self.program(width, inputs)
+
+    @functools.cached_property
+    def _layout(self) -> list[str]:
+        """Values are stored by position and read by name, so the names are part of the key."""
+        return [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(self.out)]
 
     def _supply(self, runs: dict[str, Run], job: Job) -> None:
         disk = self.store.disk if self.pure else None

@@ -135,6 +135,16 @@ class Traces:
             getattr(self, p).expression(values) == getattr(concrete, p).expression({}) for p in programs
         )
 
+    def require_repeatable(self) -> None:
+        """Each program calls the idea afresh, so an impure one would train one model and score another."""
+        again = Traces(self.blueprint, self.names, self.data, self.metric)
+        again.setup = self.setup
+        if again.val.expression({}) != self.val.expression({}):
+            raise InputError(
+                f"The {self.blueprint.arm}'s model, or the metric, is different each time it is built. Draw "
+                "random numbers in prepare(key, train), as parameters, or from a generator with a fixed seed."
+            )
+
     @property
     def _model(self) -> dict[str, PyTree]:
         return {name: self.setup.out[name] for name in ("params", "state")}

@@ -14,6 +14,7 @@ from optax import contrib
 from toy import scores
 
 import jbench
+from jbench._engine.nets import Linen, Mode
 
 CONSTANT = 0.41  # the variance of the toy target
 
@@ -101,6 +102,8 @@ OPTIMIZERS = {
     "lion": lambda lr: optax.lion(lr / 3),
     "adafactor": lambda lr: optax.adafactor(lr * 3),
     "muon": contrib.muon,
+    "lookahead": lambda lr: optax.lookahead(optax.adam(lr), 5, 0.8),
+    "sophia, needs obj_fn": lambda lr: contrib.sophia(lr / 3),
     "clipped": lambda lr: optax.chain(optax.clip_by_global_norm(0.1), optax.adam(lr)),
     "sam": lambda lr: contrib.sam(
         optax.adam(lr), optax.chain(contrib.normalize(), optax.sgd(0.01)), opaque_mode=True
@@ -222,6 +225,27 @@ IDEAS = {
 @pytest.mark.parametrize("name", IDEAS)
 def test_ideas(name):
     learns(IDEAS[name])
+
+
+def test_complex_parameters_descend():
+    class Imaginary(nn.Module):
+        @nn.compact
+        def __call__(self, x):
+            return (
+                jnp.hstack([x, jnp.abs(x)])
+                @ self.param("w", nn.initializers.zeros, (6, 1), jnp.complex64).imag
+            )
+
+    learns(lambda base: Imaginary())
+
+
+def test_attention_dropout_is_off_when_scoring():
+    attention = nn.MultiHeadDotProductAttention(1, qkv_features=4, dropout_rate=0.5, deterministic=False)
+    net, x = Linen(nn.Sequential([attention])), jax.random.normal(jax.random.key(0), (2, 5, 4))
+    variables = net.init(x, Mode(True, jax.random.key(0), {}))
+    for train in (True, False):
+        first, second = (net.apply(*variables, Mode(train, jax.random.key(i), {}), x).value for i in (1, 2))
+        assert np.array_equal(first, second) != train
 
 
 def test_integer_string_and_tuple_hyperparameters():

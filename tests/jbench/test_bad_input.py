@@ -1,5 +1,7 @@
 """Bad input is refused, in the user's terms, before anything trains."""
 
+import functools
+import random
 import traceback
 
 import flax.linen as nn
@@ -62,6 +64,18 @@ def flat(base):
         (lambda base: base.replace(optimizer=optax.adam(0.1)), {}, r"optimizer\(lr\)"),
         (lambda base: base.replace(optimiser=optax.adam), {}, "Did you mean 'optimizer'"),
         (lambda base: base.replace(lr=0.1), {}, "lr is tuned"),
+        (
+            lambda base: base.swap(activation=functools.partial(jnp.add, random.random())),
+            {},
+            "different each time",
+        ),
+        (
+            lambda base: base.replace(
+                optimizer=optax.inject_hyperparams(optax.sgd), schedule=lambda t: 1 - t
+            ),
+            {},
+            "schedule would do nothing",
+        ),
         (lambda base: nnx.Linear(3, 1, rngs=nnx.Rngs(0)), {}, "same weights"),
         (lambda base: base.replace(prepare=lambda key, train: 1), {}, "must return a dict"),
         (lambda base: base.replace(checks=[jbench.Check("c", lambda t: 0.0)]), {}, "could not fail"),

@@ -106,6 +106,29 @@ def test_changed_data_and_settings_miss():
     assert [trained(), trained(epochs=3), trained(grid={"lr": [0.03], "weight_decay": [0.1]})] == [2, 2, 2]
 
 
+def test_renaming_what_is_fitted_misses():
+    def idea(names):
+        return lambda base: base.replace(
+            prepare=lambda key, train: dict(zip(names, (1.0, 2.0), strict=True)),
+            transform=lambda key, batch, fitted: batch._replace(x=batch.x * fitted["b"]),
+        )
+
+    assert run(idea("bc"))[0] != run(idea("ab"))[0]
+
+
+def test_cached_labels_are_checked_against_another_baseline():
+    def track(n_logits):
+        return toy.track.replace(
+            generate=lambda key, n: (toy.generate(key, n)[0], jnp.arange(n) % 3),
+            baseline=jbench.Recipe(jbench.models.MLP(n_logits, depth=0), loss=jbench.losses.cross_entropy),
+            metrics=[jbench.metrics.accuracy],
+        )
+
+    run(track=track(3))
+    with pytest.raises(jbench.InputError, match="labels out of range"):
+        run(track=track(2))
+
+
 def test_a_program_with_a_host_callback_is_not_cached():
     factor = [1.0]
     idea = scaling(lambda x: jax.pure_callback(lambda a: np.asarray(a) * np.float32(factor[0]), x, x))

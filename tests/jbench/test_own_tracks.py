@@ -25,8 +25,9 @@ FRAME = pd.DataFrame(X, columns=list("abc"))
         (jnp.asarray(X), jnp.asarray(Y)[:, None]),
         (FRAME, pd.Series(Y)),
         (FRAME.astype("Float64"), pd.DataFrame(Y)),
+        (pd.Series(list(X)), Y),
     ],
-    ids=["lists", "jax", "pandas", "nullable"],
+    ids=["lists", "jax", "pandas", "nullable", "column of arrays"],
 )
 def test_every_container_gives_the_same_data(x, y):
     jax.tree.map(
@@ -141,6 +142,14 @@ print(toy.bench(jbench.compare("flat", "toy", **toy.FIXED))["custom_track"]["nam
     assert toy.python("-c", code, cwd=tmp_path).stdout == "toy\n"
     with pytest.raises(InputError, match="built-in"):
         jbench.register_track(toy.track.replace(name="dynamics"))
+
+
+def test_two_files_each_get_their_own_neighbour(tmp_path):
+    for version in "ab":
+        (tmp_path / version).mkdir()
+        (tmp_path / version / "idea.py").write_text("from my_model import NAME\ndef idea(base): return NAME")
+        (tmp_path / version / "my_model.py").write_text(f"NAME = {version!r}")
+    assert [jbench.get_idea(f"{tmp_path / v}/idea.py:idea")(None) for v in "aba"] == list("aba")
 
 
 calls = itertools.count()
