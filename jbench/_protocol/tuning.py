@@ -43,6 +43,9 @@ class Search:
     def best(self) -> Config:
         return self.configs[self.best_index]
 
+    def best_of_last(self, count: int) -> Config:
+        return self.configs[min(range(len(self.configs))[-count:], key=self._ranks.__getitem__)]
+
     def record(self, config: Config, scores: np.ndarray) -> None:
         finite = scores[np.isfinite(scores)]
         mean = float(finite.mean()) if len(finite) else 0.0
@@ -89,8 +92,13 @@ def tune(baseline_plan: Plan, idea_plan: Plan, direction: str, evaluate: Evaluat
             )
         )
         attempt(_matching(baseline, idea), [])
-    if not baseline_plan.given:
-        attempt(_finer(baseline, len(idea.configs) - len(baseline.configs)), [])
+    if not baseline_plan.given and (behind := len(idea.configs) - len(baseline.configs)) > 0:
+        # Finer rates are a real advantage: alone they make an idea that changes nothing look worse. So
+        # the idea tries the best of them, and the baseline has one more to stay level.
+        finer = _finer(baseline, behind + (not idea_plan.given_lrs))
+        attempt(finer, [])
+        if not idea_plan.given_lrs:
+            attempt([], [{**idea.best, "lr": baseline.best_of_last(len(finer))["lr"]}])
     return searches
 
 
@@ -123,8 +131,6 @@ def _matching(baseline: Search, idea: Search) -> list[Config]:
 
 def _finer(search: Search, count: int) -> list[Config]:
     """`count` more learning rates, each halving the gap that is widest for its distance from the best."""
-    if count <= 0:
-        return []
     best, logs = math.log(search.best["lr"]), [math.log(lr) for lr in search.lrs]
     if len(logs) == 1:
         logs = [best - math.log(3), best, best + math.log(3)]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jbench._report.study import ArmRecord, Study, items, number
-from jbench._stats.paired import BETTER, NO_WIN
+from jbench._stats.paired import BETTER, NO_WIN, WORSE
 from jbench._stats.power import unseen_failure_rate
 
 
@@ -133,6 +133,16 @@ def notes(study: Study) -> list[str]:
         found.append(
             f"{study.n} seeds cannot rule out a failure of the idea that strikes up to "
             f"{100 * unseen_failure_rate(study.n):.2g}% of seeds; a large one would undo the win."
+        )
+    if (
+        study.verdict == WORSE
+        and study.baseline.lr
+        and study.idea.lrs
+        and study.baseline.lr not in study.idea.lrs
+    ):
+        found.append(
+            f"The idea never tried the baseline's chosen lr, {study.baseline.lr:g}, which alone can decide a "
+            "close result. Add it to grid."
         )
     if rows := number(study.bench.get("data_set_rows")):
         found.append(

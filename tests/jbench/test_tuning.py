@@ -59,8 +59,15 @@ def test_a_poor_range_for_the_idea_does_not_cripple_the_baseline():
 
 def test_the_baseline_gets_as_many_configurations():
     baseline, idea = search(idea=plan({"k": [1, 2, 3, 4]}))
-    assert len(baseline.lrs) == len(baseline.configs) == len(idea.configs) == 12
+    assert len(baseline.lrs) == len(baseline.configs) == len(idea.configs) == 13
     assert (baseline.lrs[0], baseline.lrs[-1]) == (0.001, 0.01)
+
+
+def test_finer_rates_do_not_leave_the_idea_behind():
+    baseline, idea = search((0.004, 0.004), idea=plan({"k": [1, 2, 3, 4]}))
+    assert baseline.best["lr"] == idea.best["lr"] not in LRS
+    baseline, idea = search((0.004, 0.004), idea=plan({"k": [1, 2], "lr": list(LRS)}))
+    assert (idea.lrs, len(baseline.configs)) == (list(LRS), 6)
 
 
 def test_a_given_baseline_grid_is_kept():
