@@ -192,8 +192,7 @@ class Speed:
             yield [model.upper(), seeds, epochs, time, peak, this["compilations"]]
 
     def scaling(self) -> None:
-        sizes = {"gru": [(8, 12), (80, 12), (8, 120)], "mlp": [(100, 12), (1000, 12)]}
-        rows = (row for model, listed in sizes.items() for row in self.scaling_rows(model, listed))
+        rows = self.scaling_rows("gru", [(8, 12), (80, 12), (8, 120)])
         table(["sweep of 3 rates", "seeds", "epochs", "seconds", "peak MB", "compilations"], rows)
 
     def memory(self) -> None:

@@ -77,13 +77,9 @@ class Comparison:
                 variant = arm.variant(config)
                 stages = [variant.val, variant.test, variant.secondary, self.constant]
                 if arm is self.idea:
-                    stages += [variant.checks, self._rival(self.plans[0].configs[0], config)]
+                    stages.append(variant.checks)
                     keys += [[(c.name, c.by_construction, claim) for c, claim in self._claims(config)]]
-                keys += [
-                    describe.config(config),
-                    [stage and stage.key(Run(0, config)) for stage in stages[:5]],
-                ]
-                keys += [stage.program.key for stage in stages[5:] if stage]
+                keys += [describe.config(config), [stage.key(Run(0, config)) for stage in stages if stage]]
         return hashlib.sha256(repr(keys).encode()).hexdigest()
 
     def run(self, name: str | None = None) -> Result:
