@@ -73,10 +73,10 @@ def _compare(job: Job) -> Outcome:
             report = comparison.run(job.idea.label).to_dict()
     report["bench_report"]["fingerprint"] = fingerprint
     shared, size = {}, sum(map(len, (job.baseline or {}).values()))
-    for key, clock in bench.store.on_disk.items():
-        wanted = job.baseline is not None and clock is comparison.baseline.clock and key not in job.baseline
-        if wanted and (found := cache.read(key)) and (size := size + len(found)) <= _MAX_SHARED_BYTES:
-            shared[key] = found
+    if job.baseline is not None:
+        for key in bench.store.asked[comparison.baseline.clock] - job.baseline.keys():
+            if (found := cache.read(key)) and (size := size + len(found)) <= _MAX_SHARED_BYTES:
+                shared[key] = found
     return Outcome("done", report, baseline=shared)
 
 

@@ -15,7 +15,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jbench._engine import jaxprs
 from jbench._engine.backend import Backend, compile_with
@@ -36,7 +36,7 @@ _executables_lock = threading.Lock()
 _pool_waiters = threading.Lock()
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)
 class Clock:
     """What one arm cost. Seconds are summed over threads, so they can exceed the time that passed."""
 
@@ -255,7 +255,8 @@ class Program:
 
     def _shardings(self, n_devices: int) -> tuple[Any, Any]:
         if n_devices == 1:
-            return (SingleDeviceSharding(self.devices[0]),) * 2
+            single = getattr(jax.sharding, "make_single_device_sharding", None)  # not in Colab's JAX
+            return ((single or jax.sharding.SingleDeviceSharding)(self.devices[0]),) * 2
         mesh = Mesh(np.array(self.devices), ("runs",))
         return NamedSharding(mesh, PartitionSpec("runs")), NamedSharding(mesh, PartitionSpec())
 

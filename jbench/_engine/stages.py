@@ -58,12 +58,12 @@ class Store:
     """One comparison's values: recent ones in memory, the rest on disk, and who is making which.
 
     Attributes:
-        on_disk: For each trained model or score read from the disk or written to it, the arm's clock.
+        asked: The keys of the trained models and scores that each arm has asked for, by its clock.
     """
 
     def __init__(self, disk: DiskCache | None) -> None:
         self.disk = disk
-        self.on_disk: dict[str, Clock] = {}
+        self.asked: dict[Clock, set[str]] = {}
         self._recent: collections.OrderedDict[str, Leaves] = collections.OrderedDict()
         self._size = 0
         self._making: dict[str, Future[Leaves]] = {}
@@ -195,6 +195,8 @@ class Stage:
         """The stage's output for each run: from the job, from memory, from disk, or newly made."""
         keys = [self.key(run) for run in runs]
         wanted = {key: run for key, run in zip(keys, runs, strict=True) if key not in job.held}
+        if not self.cheap:
+            self.store.asked.setdefault(self.program.clock, set()).update(wanted)
         futures, mine = self.store.claim(list(wanted))
         try:
             self._supply({key: wanted[key] for key in mine}, job)
@@ -223,8 +225,6 @@ class Stage:
 
     def _supply(self, runs: dict[str, Run], job: Job) -> None:
         disk = self.store.disk if self.pure else None
-        if disk is not None and not self.cheap:
-            self.store.on_disk |= dict.fromkeys(runs, self.program.clock)
         waiting = []
         for key in runs:
             if disk is not None and (leaves := disk.get(key)) is not None:

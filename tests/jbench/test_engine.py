@@ -213,7 +213,8 @@ print(json.dumps([sweep.scores.tolist() for sweep in found]))
 
 def test_ctrl_c_stops_a_long_run_and_keeps_finished_work(empty_cache):
     code = """
-import jbench, toy
+import signal, jbench, toy
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 print(toy.scores().shape, flush=True)
 toy.scores(epochs=1_000_000)
 """
