@@ -3,8 +3,7 @@
     python benchmarks/campaign.py [--ideas 100] [--every 10] [--out FOLDER]
 
 No two ideas are the same program. The separate commands are timed on every tenth idea (`--every 1`
-times them all), and compared with the campaign's screening round, which does the same work. The
-campaign is stopped before its second round, whose cost depends on how many ideas win.
+times them all), and compared with the campaign's screening round, which does the same work.
 """
 
 import argparse
@@ -56,16 +55,16 @@ def main(scratch: Path, count: int, every: int, out: Path) -> None:
             peaks = {n: max(peak, size) if done < n else peak for n, peak in peaks.items()}
             time.sleep(0.2)
             done, screening = len(list(out.glob("reports/*.json"))), time.perf_counter() - start
-        process.terminate()
-        process.wait()
-    time.sleep(1)  # for its worker to follow it
+        assert process.wait() == 0 and done == count
+    total = time.perf_counter() - start
     separate = statistics.mean(
         python("-m", "jbench", "compare", f"{file}:idea_{i}", "tabular", "--no-cache").seconds
         for i in range(0, count, every)
     )
-    assert len(list(out.glob("reports/*.json"))) == count
+    print((scratch / "board.txt").read_text().partition("\n")[0])
     rows = [
         ["ideas per hour, screening", f"{3600 * count / screening:,.0f}"],
+        ["ideas per hour, with the second round", f"{3600 * count / total:,.0f}"],
         ["ideas per hour, as separate uncached commands", f"{3600 / separate:,.0f}"],
         ["screening against separate commands", f"{separate * count / screening:.2f}×"],
         *(
