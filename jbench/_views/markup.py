@@ -19,8 +19,14 @@ _LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
     "[": "{[}",  # after a line break, [ and * would be read as its arguments
     "]": "{]}",
     "*": "{*}",
-    "±": r"$\pm$",
 }
+# pdfLaTeX stops at these, which are common in the names of ideas and metrics.
+_MATH = (
+    "αalpha βbeta γgamma δdelta εvarepsilon ζzeta ηeta θtheta ιiota κkappa λlambda μmu νnu ξxi πpi ρrho "
+    "σsigma τtau υupsilon φvarphi χchi ψpsi ωomega ΓGamma ΔDelta ΘTheta ΛLambda ΞXi ΠPi ΣSigma ΦPhi ΨPsi "
+    "ΩOmega ±pm ≤leq ≥geq ≠neq ≈approx ∞infty ∇nabla ∂partial √surd ℓell"
+)
+_LATEX |= {entry[0]: f"$\\{entry[1:]}$" for entry in _MATH.split()} | {"−": "$-$"}
 
 
 def markdown(summary: Summary) -> str:
@@ -50,7 +56,7 @@ def latex(summary: Summary) -> str:
     caption = f"{summary.headline}. Wins: {facts['wins']}. Mechanism: {facts['mechanism']}."
     lines = [
         r"\begin{table}",
-        r"\centering\small",
+        r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
         rf"\caption{{{_tex(caption + (f' Warnings: {codes}.' if codes else ''))}}}",
         r"\begin{tabular}{lrrrrrl}",
         r"\hline",

@@ -39,6 +39,12 @@ def test_html_is_self_contained_and_text_stays_text(hostile):
     assert not re.search(r"https?:|src=", hostile.to_html())
 
 
+def test_latex_spells_out_greek_letters():
+    report = reports.own()
+    report["bench_report"]["idea"]["name"] = "λ≥0"
+    assert r"$\lambda$$\geq$0" in jbench.Result(report).to_latex()
+
+
 def test_other_exports_keep_text_as_text(hostile, tmp_path):
     assert "\x1b" not in str(hostile) + repr(hostile)
     assert "\n# e" not in str(hostile) + hostile.to_markdown()
