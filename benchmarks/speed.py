@@ -192,7 +192,8 @@ class Speed:
             yield [model.upper(), seeds, epochs, time, peak, this["compilations"]]
 
     def scaling(self) -> None:
-        rows = self.scaling_rows("gru", [(8, 12), (80, 12), (8, 120)])
+        sizes = {"gru": [(8, 12), (80, 12), (8, 120)], "mlp": [(100, 12), (1000, 12)]}
+        rows = (row for model in sizes for row in self.scaling_rows(model, sizes[model]))
         table(["sweep of 3 rates", "seeds", "epochs", "seconds", "peak MB", "compilations"], rows)
 
     def memory(self) -> None:
