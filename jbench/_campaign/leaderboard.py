@@ -11,10 +11,13 @@ from jbench._campaign.folder import CONFIRMATION, SCREENING, Folder, fingerprint
 from jbench._errors import InputError, suggest
 from jbench._files import PathLike, write_text
 from jbench._report.result import Result, load
-from jbench._stats.paired import NO_WIN, WORSE
+from jbench._stats.paired import BETTER, NO_WIN, WORSE
 from jbench._views import board, markup
 
-_ORDER = ("confirmed win", "win, not confirmed", "untrusted", NO_WIN, "worse", "failed", "pending", "skipped")
+_ORDER = (
+    *("confirmed win", "win, not confirmed", "win, untrusted", NO_WIN, "worse"),
+    *("failed", "pending", "skipped"),
+)
 _EMPTY = dict.fromkeys(
     (
         *("verdict", "trusted", "mechanism_ok", "metric", "direction", "n_seeds", "p_value"),
@@ -70,9 +73,12 @@ class Campaign:
 
     def to_records(self) -> list[dict[str, Any]]:
         """One record for each idea and track, best first, for `pandas.DataFrame`."""
-        return sorted(
-            map(dict, self._rows), key=lambda row: (_ORDER.index(row["status"]), -(board.gain(row)[0] or 0))
-        )
+
+        def rank(row: dict[str, Any]) -> tuple[int, bool, float]:
+            gain = board.gain(row)[0]
+            return _ORDER.index(row["status"]), gain is None, -(gain or 0)
+
+        return sorted(map(dict, self._rows), key=rank)
 
     def save(self, path: PathLike) -> None:
         """Write the leaderboard as `.html`, `.csv`, `.json` or `.txt`."""
@@ -100,9 +106,9 @@ class Campaign:
         if not (result := self._folder.result(SCREENING, idea, track)):
             return row
         won = second_round.is_win(result.verdict, result.trusted)
-        plain = "worse" if result.verdict == WORSE else NO_WIN
+        other = {BETTER: "win, untrusted", WORSE: "worse"}.get(result.verdict, NO_WIN)
         return row | {
-            "status": "win, not confirmed" if won else plain if result.trusted else "untrusted",
+            "status": "win, not confirmed" if won else other,
             "verdict": result.verdict,
             "trusted": result.trusted,
             "mechanism_ok": result.mechanism_ok,

@@ -15,7 +15,8 @@ from jbench._views.summary import Table
 
 Row = Mapping[str, Any]
 _HEADER = ["idea", "track", "outcome", "effect", "95% interval", "p", "mechanism", "trusted", "second round"]
-_TONES = {"confirmed win": "better", "worse": "worse", "untrusted": "doubt", "failed": "doubt"}
+_HTML_HEADER = ["idea, track", "outcome", "worse | better", "effect, 95% interval", *_HEADER[5:]]
+_TONES = {"confirmed win": "better", "worse": "worse"}
 _AXIS = (
     "The forest plot shows the screening effect and its 95% interval. Right of the line is better, and the "
     "scale is logarithmic past 1%."
@@ -53,22 +54,22 @@ def card(title: str, rows: Sequence[Row], folder: Path, home: Path) -> str:
     reach = max([1.0, *(abs(math.asinh(value)) for row in rows for value in gain(row) if value is not None)])
     lines = []
     for row in (row for row in rows if row["report"]):
-        idea, track, status, *figures, second = _cells(row)
-        tone = _TONES.get(status, "neutral")
+        idea, track, status, effect, interval, *figures, second = _cells(row)
+        tone = _TONES.get(status, "neutral") if row["trusted"] else "doubt"
         marked = Markup(f'<div class="mark {tone}">{status}</div>')
         lines.append(
             [
-                link(idea, row["report"]),
-                track,
+                _stacked(link(_breakable(idea), row["report"]), _breakable(track), "names"),
                 marked,
                 _forest(row, reach, tone),
+                _stacked(effect, interval, "figures"),
                 *figures,
                 link(second, row["confirmation_report"]),
             ]
         )
-    table = html.table(Table("Leaderboard", [*_HEADER[:3], "worse | better", *_HEADER[3:]], lines))
+    table = html.table(Table("Leaderboard", _HTML_HEADER, lines))
     notes = html.notes(_setbacks(rows), "Failed or skipped") + html.notes([_AXIS])
-    return html.card(f"<h2>Campaign</h2><p>{html.escape(title)}</p>{table}{notes}")
+    return html.card(f'<h2>Campaign</h2><p>{html.escape(title)}</p><div class="board">{table}</div>{notes}')
 
 
 def page(title: str, rows: Sequence[Row], folder: Path, home: Path) -> str:
@@ -100,6 +101,16 @@ def _setbacks(rows: Sequence[Row]) -> list[str]:
         for row in rows
         if row["reason"] is not None
     ]
+
+
+def _breakable(name: str) -> Markup:
+    return Markup(html.escape(name).replace("_", "_<wbr>"))
+
+
+def _stacked(first: str, second: str, kind: str) -> Markup:
+    return Markup(
+        f'<div class="{kind}">{html.escape(first)}<div class="minor">{html.escape(second)}</div></div>'
+    )
 
 
 def _forest(row: Row, reach: float, tone: str) -> Markup:

@@ -162,6 +162,16 @@ def test_a_full_disk_stops_it_cleanly(tmp_path, monkeypatch):
     assert len(jbench.campaign([toy.identity], toy.track, out=tmp_path).results) == 1
 
 
+def test_an_idea_that_always_diverges_ranks_last(tmp_path):
+    ideas = {"nan": lambda base: base.replace(loss=lambda step: base.loss(step) * float("nan"))}
+    board = jbench.campaign({**ideas, "linear": toy.linear, "same": toy.identity}, toy.track, out=tmp_path)
+    assert [(row["idea"], row["status"], row["trusted"]) for row in board.to_records()] == [
+        ("same", "no significant win", True),
+        ("linear", "worse", True),
+        ("nan", "worse", False),
+    ]
+
+
 def test_a_later_folder_is_left_alone(tmp_path):
     (tmp_path / "campaign.json").write_text('{"campaign_version": 2}')
     with pytest.raises(jbench.InputError, match="later version"):
