@@ -15,6 +15,7 @@ from jbench._engine.stages import Part, Run, Stage
 from jbench._errors import InputError, blame
 from jbench._protocol import describe
 from jbench._protocol.bench import Bench, Outputs, Request, Weights, model_stages, without_initial_weights
+from jbench._protocol.grid import Plan
 from jbench._protocol.seeds import Seeds
 from jbench._protocol.tuning import Search, tune
 from jbench._registry import get_idea
@@ -53,11 +54,13 @@ class Comparison:
         self.idea.recipe(idea_plan.configs[0])  # an idea that cannot fit says so before any compilation
         bench.runner.warm([bench.data.part("train").stage], Run(seeds.tuning[0]), len(seeds.tuning))
         firsts = [plan.configs[0] for plan in self.plans]
-        uncached = []
-        for arm, plan, first in zip(self.arms, self.plans, firsts, strict=True):
-            arm.prepare(plan.configs)  # the first arm compiles while the second is traced
-            n_runs = len(plan.configs) * len(seeds.tuning)
-            uncached.append(bench.runner.warm([arm.variant(first).val], Run(seeds.tuning[0], first), n_runs))
+        # The idea is seldom in the cache, so it goes first and compiles while the baseline is traced.
+        try:
+            idea_is_new = self._start(self.idea, idea_plan)
+        except Exception:
+            self.baseline.prepare(baseline_plan.configs)  # a fault that both have is the baseline's
+            raise
+        uncached = self._start(self.baseline, baseline_plan), idea_is_new
         self._check_predictions()
         self._claims(firsts[1])
         self.constant = bench.data.constant_score(bench.metric, self._prediction(0))
@@ -113,6 +116,13 @@ class Comparison:
             for arm, config, runs in zip(self.arms, chosen, outputs, strict=True)
         }
         return Result(report, models)
+
+    def _start(self, arm: Arm, plan: Plan) -> bool:
+        """Trace an arm, and start compiling what its tuning needs. True if the cache lacks any of it."""
+        arm.prepare(plan.configs)
+        first, tuning = plan.configs[0], self.seeds.tuning
+        n_runs = len(plan.configs) * len(tuning)
+        return self.bench.runner.warm([arm.variant(first).val], Run(tuning[0], first), n_runs)
 
     def _validate(self, wanted: Sequence[Sequence[Config]]) -> list[list[np.ndarray]]:
         self.bench.progress.stage("tuning", sum(map(len, wanted)) * len(self.seeds.tuning))
