@@ -44,6 +44,12 @@ def main(scratch: Path, count: int, every: int, out: Path) -> None:
         + "".join(f"def idea_{i}(base):\n    return {b}\n" for i, b in enumerate(bodies))
     )
     command = [sys.executable, "-m", "jbench", "campaign", file, "--tracks", "tabular", "--out", out]
+
+    def alone(indices: range) -> list[float]:
+        arguments = (("compare", f"{file}:idea_{i}", "tabular", "--no-cache") for i in indices)
+        return [python("-m", "jbench", *a).seconds for a in arguments]
+
+    before = alone(range(0, count, 2 * every))  # half before and half after, against the machine's drift
     start, peaks, screening = time.perf_counter(), {10: 0.0, count: 0.0}, 0.0
     with (scratch / "board.txt").open("w") as board:
         process = subprocess.Popen(
@@ -57,10 +63,7 @@ def main(scratch: Path, count: int, every: int, out: Path) -> None:
             done, screening = len(list(out.glob("reports/*.json"))), time.perf_counter() - start
         assert process.wait() == 0 and done == count
     total = time.perf_counter() - start
-    separate = statistics.mean(
-        python("-m", "jbench", "compare", f"{file}:idea_{i}", "tabular", "--no-cache").seconds
-        for i in range(0, count, every)
-    )
+    separate = statistics.mean(before + alone(range(every, count, 2 * every)))
     print((scratch / "board.txt").read_text().partition("\n")[0])
     rows = [
         ["ideas per hour, screening", f"{3600 * count / screening:,.0f}"],

@@ -29,6 +29,8 @@ def serve(parent: int) -> None:
     os.dup2(2, 1)  # an idea's prints must not land among the answers
     faulthandler.enable()
     threading.Thread(target=_follow, args=(psutil.Process(parent),), daemon=True).start()
+    gc.freeze()  # the libraries' objects live to the end, so no collection need scan them
+    gc.set_threshold(50_000, 20, 20)
     send(answers, "ready")
     first_size = 0
     while job := receive(jobs):

@@ -41,12 +41,19 @@ class Worker:
         self._child: _Child | None = None
 
     def map(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Outcome]]:
-        return ((job, self.run(job)) for job in jobs)
+        """Outcomes in order. A child that is fit for more starts the next job while the last is saved."""
+        waiting = collections.deque(jobs)
+        while waiting:
+            job = waiting.popleft()
+            outcome = self.run(job)
+            if waiting and self._child:
+                self._child.begin(waiting[0])
+            yield job, outcome
 
     def run(self, job: Job) -> Outcome:
         outcome = None
         try:
-            if self._child is None or self._child.process.poll() is not None:
+            if self._child is None or (self._child.job is not job and self._child.process.poll() is not None):
                 self._child = _Child(
                     self._temporary.name if self._temporary else str(default_folder().absolute())
                 )
@@ -54,9 +61,10 @@ class Worker:
                     raise RuntimeError(
                         f"A worker process could not start. {failure.reason}\n{failure.details}"
                     )
-            with contextlib.suppress(OSError):  # if it has died, `answer` says how
-                send(self._child.stdin, job)
+            if self._child.job is not job:
+                self._child.begin(job)
             outcome = self._child.answer(job.timeout, self._memory)
+            self._child.job = None
             return outcome
         finally:
             if outcome is None or not outcome.reusable:
@@ -87,13 +95,18 @@ class _Child:
         self.process: Any = subprocess.Popen(
             command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment, start_new_session=True
         )
-        self.stdin: Any = self.process.stdin
+        self.job: Job | None = None
         self._handle = psutil.Process(self.process.pid)
         self._answers: queue.Queue[Any] = queue.Queue()
         self._output: collections.deque[bytes] = collections.deque(maxlen=40)
         self._listener = threading.Thread(target=self._read_output, daemon=True)
         self._listener.start()
         threading.Thread(target=self._read_answers, daemon=True).start()
+
+    def begin(self, job: Job) -> None:
+        self.job = job
+        with contextlib.suppress(OSError):  # if it has died, `answer` says how
+            send(self.process.stdin, job)
 
     def answer(self, timeout: float, memory: int) -> Any:
         """The child's next message, or a failed outcome that says why there is none."""
@@ -119,7 +132,7 @@ class _Child:
         self.process.kill()
         self.process.wait()
         with contextlib.suppress(OSError):
-            self.stdin.close()
+            self.process.stdin.close()
 
     def _failure(self, reason: str) -> Outcome:
         details = b"".join(self._output.copy()).decode(errors="replace")

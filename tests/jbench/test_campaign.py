@@ -1,5 +1,7 @@
+import contextlib
 import csv
 import json
+import os
 import random
 import re
 import subprocess
@@ -11,6 +13,8 @@ import toy
 
 import jbench
 from jbench._campaign import parcels, second_round
+from jbench._campaign.jobs import Job
+from jbench._campaign.worker import Worker
 from jbench._protocol.seeds import choose_seeds
 
 TRACK = f"{toy.__file__}:weak_track"
@@ -141,6 +145,18 @@ def test_failures_are_recorded_and_the_rest_go_on(tmp_path):
     assert "1 / 0" in board.failures[0].details
     assert len(board.results) == 1
     assert "<b>last" not in board._repr_html_()
+
+
+def test_a_crash_is_charged_to_the_job_that_was_started_ahead():
+    def job(idea):
+        [parcel], [track] = parcels.pack_ideas({"idea": idea}), parcels.pack_tracks(toy.track)
+        return Job(parcel, track, choose_seeds(8), {"margin": None}, 60)
+
+    with contextlib.closing(Worker(True, None)) as worker:
+        outcomes = worker.map([job(jbench.ideas.ot_pairing), job(lambda base: os._exit(7))])
+        assert next(outcomes)[1].status == "skipped"
+        assert worker._child.process.wait(60) == 7
+        assert "exit code 7" in next(outcomes)[1].reason
 
 
 def test_a_hang_is_cut_off(tmp_path):
