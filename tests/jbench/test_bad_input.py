@@ -145,6 +145,11 @@ def test_the_baseline_is_named_too():
         compare(toy.identity, toy.track, baseline=lambda base: base.replace(loss=my_fault))
 
 
+def test_a_fault_that_the_idea_inherits_is_the_baselines():
+    with pytest.raises(jbench.UserCodeError, match="the baseline's loss"):
+        compare(toy.identity, toy.track.replace(baseline=toy.track.baseline.replace(loss=my_fault)))
+
+
 def test_a_missing_part_is_not_applicable():
     with pytest.raises(jbench.NotApplicable, match="part named 'cell'; MLP has"):
         compare(lambda base: base.swap(cell=nn.LSTMCell), toy.track)
