@@ -111,6 +111,7 @@ def test_the_leaderboard(finished):
 
 
 @pytest.mark.xdist_group("finished")
+@pytest.mark.slow
 def test_killed_campaigns_resume_and_only_changes_are_redone(finished, tmp_path, empty_cache):
     out, ideas = tmp_path / "out", write_ideas(tmp_path / "ideas")
     command = [sys.executable, "-m", "jbench", "campaign", ideas, "--tracks", TRACK, "--out", out]

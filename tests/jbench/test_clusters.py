@@ -44,6 +44,7 @@ finally:
 """
 
 
+@pytest.mark.slow
 def test_ray_matches_one_process_when_a_worker_is_killed(tmp_path):
     pytest.importorskip("ray")
     (tmp_path / "local").mkdir()

@@ -38,6 +38,7 @@ CONTROLS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CONTROLS)
 def test_removing_what_the_task_needs_is_detected_at_8_seeds(name):
     """One learning rate for both arms, and the test seeds alone, keep this quick."""
