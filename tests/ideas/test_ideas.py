@@ -52,6 +52,7 @@ def test_contract(name):
         jbench.get_idea(name)(jbench.get_track("tabular").baseline)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("idea", "track"),
     [*((None, track) for track in jbench.all_track_names()), *((i, t) for i, (t, _) in HOMES.items())],
