@@ -82,13 +82,12 @@ def measurements(small: bool, saved: dict[str, Any]) -> Iterator[Measurement]:
     yield from ((f"{model} agrees with the CPU", lambda m=model: agrees_with_the_cpu(m)) for model in models)
     yield "the identity idea ties", identity_ties
     yield from ((f"{model}, trained twice", lambda m=model: repeats_exactly(m)) for model in models)
-    yield from (
-        (f"{idea} runs", lambda i=idea: idea_runs(i)) for idea in (["ot_pairing"] if small else HOMES)
-    )
+    ideas, counts = (["ot_pairing"], (8, 24)) if small else (list(HOMES), (8, 64, 1000))
+    yield from ((f"{idea} runs", lambda i=idea: idea_runs(i)) for idea in ideas)
     for model in models:
         if importlib.util.find_spec("torch"):
             yield f"{model}, PyTorch", lambda m=model: pytorch(m)
-        for count in (8, 24) if small else (8, 64, 1000):
+        for count in counts:
             yield f"{model}, {count} seeds", lambda m=model, n=count: seeds(m, n, saved)
 
 

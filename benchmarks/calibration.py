@@ -80,7 +80,7 @@ class Calibration:
 
     @property
     def tabular(self) -> Pool:
-        return pools.pool("tabular@1", self.folder)
+        return pools.pool("tabular", self.folder)
 
     @functools.cached_property
     def best(self) -> dict[str, Any]:
@@ -122,7 +122,7 @@ class Calibration:
             found = jbench.compare(idea, "tabular", baseline=baseline, steps=200, seeds=64)._evidence
             verdicts = ordinary.verdicts_of_eight(found, self.count)
             rates = f"{share(verdicts == BETTER)} / {share(verdicts == WORSE)}"
-            return f"{effect(found)}; {rates}" + ", not trusted" * (not found.trusted)
+            return f"{effect(found)}; {rates}" + ("" if found.conclusion.trusted else ", not trusted")
 
         table(
             ["effect; false wins / false losses, %", "`lr` × 9", "`lr` × 5", "loss × 100"],
@@ -237,13 +237,13 @@ class Calibration:
 
     def skew(self) -> None:
         steady, wild = (
-            self.best["tabular@1"][0],
-            self.tabular["reinit", 0][1, pools.nearest_lr(0.1)],
+            self.best["tabular"][0],
+            self.tabular["reinit", 0][1, pools.nearest_lr(0.3)],
         )
         noise = np.random.default_rng(0).normal(size=(2, 10_000)) / 100
         blow_up = np.where(np.arange(10_000) % 10, -0.1, 0.9)
         cases = {
-            "`tabular@1`: lr 0.1, shifted to the best lr's mean": (
+            "`tabular`: lr 0.3, shifted to the best lr's mean": (
                 steady,
                 wild - wild.mean() + steady.mean(),
             ),

@@ -1,6 +1,6 @@
 """A campaign of 100 small ideas on one track, beside the same ideas as separate uncached commands.
 
-    python benchmarks/campaign.py [--ideas 100] [--every 10] [--track tabular@1] [--out FOLDER]
+    python benchmarks/campaign.py [--ideas 100] [--every 10] [--track tabular] [--out FOLDER]
 
 No two ideas are the same program. The separate commands are timed on every tenth idea (`--every 1`
 times them all). They do the work of the campaign's screening round alone.
@@ -82,7 +82,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--ideas", type=int, default=100)
     parser.add_argument("--every", type=int, default=10)
-    parser.add_argument("--track", default="tabular@1")
+    parser.add_argument("--track", default="tabular")
     parser.add_argument("--out", type=Path, help="a new folder in which to keep the campaign")
     options = parser.parse_args()
     print(machine())

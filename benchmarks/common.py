@@ -10,8 +10,7 @@ import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from jbench._evidence.figures import Effect
-from jbench._evidence.types import Evidence
+from jbench._evidence.evidence import Evidence
 from jbench._support.machine import cores
 
 HERE = Path(__file__).resolve().parent
@@ -72,8 +71,7 @@ def installed(commit: str, folder: str) -> str:
 
 def effect(evidence: Evidence) -> str:
     """As a result prints it, with its 95% interval."""
-    found = Effect.of(evidence.test, evidence.metric, [arm.scores for arm in evidence.arms])
-    return f"{found.size} ({found.interval})"
+    return f"{evidence.effect.size} ({evidence.effect.interval})"
 
 
 def machine(*packages: str) -> str:

@@ -24,7 +24,7 @@ LEAKS = {"sees_future", "mixes_rows", "outside_numbers", "beyond_floor", "hidden
 ONE_RATE = {"grid": {"lr": [0.003]}, "baseline_grid": {"lr": [0.003]}}
 UNGUARDED = """
 import runpy
-from jbench._engine.pipeline import Pipeline
+from jbench._backends.jax.engine.pipeline import Pipeline
 Pipeline.leaks, Pipeline.require_causal = None, lambda self, config: None
 runpy.run_module("jbench", run_name="__main__")
 """
@@ -54,7 +54,7 @@ def alarms() -> None:
 
     def flagged(idea: Any, track: Any, **options: Any) -> set[str]:
         result = jbench.compare(idea, track, seeds=2, **ONE_RATE, **options)
-        outside = {"outside_numbers"} if result._evidence.idea.leaks.outside_numbers else set()
+        outside = {"outside_numbers"} if result._evidence.idea.details.leaks.outside_numbers else set()
         return {warning.code for warning in result.warnings} & LEAKS | outside
 
     def rows() -> Iterator[list[object]]:

@@ -9,7 +9,7 @@ import numpy as np
 import optax
 
 import jbench
-from jbench._evidence.types import Evidence
+from jbench._evidence.evidence import Evidence
 
 _ASCENT = optax.chain(optax.contrib.normalize(), optax.sgd(0.01))
 IDEAS = {
@@ -47,4 +47,4 @@ def verdicts_of_eight(evidence: Evidence, count: int) -> np.ndarray:
     """Each seed is tuned alone, so any 8 seeds of a long comparison are a default one."""
     drawn = np.random.default_rng(0).random((count, evidence.n)).argsort()[:, :8]
     pairs = zip(*(arm.scores[drawn] for arm in evidence.arms), strict=True)
-    return np.array([jbench.paired_test(*pair, direction=evidence.direction).verdict for pair in pairs])
+    return np.array([jbench.paired_test(*pair, direction=evidence.task.direction).verdict for pair in pairs])

@@ -2,7 +2,8 @@
 
 A pool has a track's validation and test scores for 64 seeds × 29 rates, four to a rung of the ladder.
 Its layers are the baseline and the same with another initialisation, with and without weight decay, and
-the baseline under SGD. The first track also has pools at other widths.
+the baseline under SGD. The first track also has pools at other widths. Each track is made small, so that
+a pool trains in minutes: its baseline is 64 wide, and runs for 192 steps.
 """
 
 import functools
@@ -15,8 +16,9 @@ import numpy as np
 
 import jbench
 
-TRACKS = ("tabular@1", "binary_symmetric_power_regression@1")
-LRS = 0.003 * 3.0 ** (np.arange(-8, 21) / 4)
+TRACKS = ("tabular", "binary_symmetric_power_regression")
+STEPS = 192
+LRS = 0.01 * 3.0 ** (np.arange(-8, 21) / 4)
 DECAYS = (0, 0.2)
 SEEDS = 64
 WIDTHS = (4, 16, 64)  # the last is the baseline's own
@@ -28,14 +30,22 @@ def reinit(base: jbench.Recipe) -> jbench.Recipe:
 
 
 def sgd(base: jbench.Recipe, loss_factor: float = 1.0) -> jbench.Recipe:
+    """Without clipping, so that a larger loss amounts to a larger rate."""
     import optax
 
     return base.replace(
-        optimizer=lambda lr: optax.sgd(lr, momentum=0.9), loss=lambda step: loss_factor * base.loss(step)
+        clip=None,
+        optimizer=lambda lr: optax.sgd(lr, momentum=0.9),
+        loss=lambda step: loss_factor * base.loss(step),
     )
 
 
 RECIPES: dict[str, Callable[..., Any] | None] = {"adam": None, "reinit": reinit, "sgd": sgd}
+
+
+def small(name: str, width: int = WIDTHS[-1]) -> jbench.Track:
+    track = jbench.get_track(name)
+    return track.replace(baseline=track.baseline.swap(width=width), steps=STEPS, n_val=1000, n_test=2000)
 
 
 @functools.cache
@@ -44,10 +54,10 @@ def pool(track: str, folder: Path) -> Pool:
     found = {}
     for name, decay in [("sgd", 0), *((name, decay) for name in ("adam", "reinit") for decay in DECAYS)]:
         if not (file := folder / f"{track}-{name}-{decay}.npy").exists():
-            np.save(file, _train(track, RECIPES[name], {"weight_decay": decay} if decay else {}))
+            np.save(file, _train(small(track), RECIPES[name], {"weight_decay": decay} if decay else {}))
         found[name, decay] = np.load(file)
     # A placebo is drawn from the layer of the rate that it amounts to. Real runs show that it does.
-    scaled = jbench.sweep(sgd, track, grid={"lr": [LRS[6]], "loss_factor": [3.0]}, seeds=4).scores[0]
+    scaled = jbench.sweep(sgd, small(track), grid={"lr": [LRS[6]], "loss_factor": [3.0]}, seeds=4).scores[0]
     np.testing.assert_allclose(scaled, found["sgd", 0][1, 10, :4], rtol=0.02)
     return found
 
@@ -55,8 +65,8 @@ def pool(track: str, folder: Path) -> Pool:
 def at_widths(folder: Path) -> list[Pool]:
     found: list[Pool] = []
     for width in WIDTHS[:-1]:
-        track = jbench.get_track(TRACKS[0])
-        track, found = track.replace(baseline=track.baseline.swap(width=width)), [*found, {}]
+        track = small(TRACKS[0], width)
+        found.append({})
         for name in ("adam", "reinit"):
             if not (file := folder / f"width-{width}-{name}.npy").exists():
                 np.save(file, _train(track, RECIPES[name], {}))
@@ -74,12 +84,14 @@ def nearest_decay(decay: float) -> float:
 
 
 def _train(track: Any, idea: Any, setting: dict[str, float]) -> np.ndarray:
-    from jbench._engine.runner import column
-    from jbench._study.runs import Trial
-    from jbench._training.track_runs import TrackRuns
+    from jbench._backends.jax.backend import JaxBackend
+    from jbench._backends.jax.engine.runner import column
+    from jbench._backends.protocol import Trial
 
-    with TrackRuns(track, cache=False) as runs:
+    with JaxBackend(track, cache=False) as runs:
         arm = runs.arm("idea", idea, {"lr": LRS, **setting}, metric_only=True)
         trials = [Trial(arm, seed, config) for config in arm.space.configs for seed in range(SEEDS)]
-        found = runs.outputs(trials, lambda arm, pipeline: {"val": pipeline.val, "test": pipeline.test})
+        found = runs.trainer.outputs(
+            trials, lambda arm, pipeline: {"val": pipeline.val, "test": pipeline.test}
+        )
     return np.stack([column(found, part) for part in ("val", "test")]).reshape(2, len(LRS), SEEDS)

@@ -11,7 +11,6 @@ import jax.numpy as jnp
 import optax
 
 import jbench
-from jbench._evidence import progress
 
 BETTER, WORSE = "idea better (significant)", "idea worse (significant)"
 
@@ -48,7 +47,7 @@ def wins(result: jbench.Result, by: float = 0) -> bool:
 
 def worth(result: jbench.Result) -> tuple[float, float, float]:
     """The equivalent training and its interval. What lies beyond the lengths that ran counts as infinite."""
-    found = progress.equivalent_training(result._evidence)
+    found = result._evidence.equivalent_training
     ratio, low, high = found or (None, None, None)
     return ratio or math.inf, low or 0.0, high or math.inf
 

@@ -13,7 +13,8 @@ from common import effect, machine, table
 from predictions import PREDICTIONS, Prediction
 
 import jbench
-from jbench._evidence import progress, prose
+from jbench._prose import sentences
+from jbench._prose.worth import equivalent_line
 from jbench._views import figures, intervals
 
 Row = tuple[Prediction, jbench.Result]
@@ -41,13 +42,13 @@ def agrees(prediction: Prediction, result: jbench.Result) -> bool:
 def cells(prediction: Prediction, result: jbench.Result) -> list[str]:
     found = result._evidence
     means = " → ".join("diverged" if arm.mean is None else f"{arm.mean:.3g}" for arm in found.arms)
-    worth = progress.equivalent_line(found) or ""
+    worth = equivalent_line(found) or ""
     return [
         f"`{name(prediction)}`",
         prediction.finding,
-        f"`{found.metric}` {means}, {effect(found)}" + ", untrusted" * (not result.trusted),
+        f"`{found.task.metric}` {means}, {effect(found)}" + ("" if result.trusted else ", untrusted"),
         worth.removeprefix("the baseline needs ").replace(" times its training to match the idea", ""),
-        prose.mechanism(found),
+        sentences.mechanism(found),
         ", ".join(f"`{warning.code}`" for warning in result.warnings),
         "yes" if agrees(prediction, result) else "**no**",
     ]
@@ -56,7 +57,7 @@ def cells(prediction: Prediction, result: jbench.Result) -> list[str]:
 def draw(rows: list[Row], file: Path) -> None:
     effects = [
         intervals.Effect(
-            f"{name(prediction)}{', formula' * ('formula' in prediction.finding)}: "
+            f"{name(prediction)}{', formula' if 'formula' in prediction.finding else ''}: "
             f"{'agrees' if agrees(prediction, result) else 'MISS'}",
             result.comparison,
             intervals.unit(result._evidence, as_error=True),

@@ -23,7 +23,7 @@ from jbench._support.machine import cores
 
 MODELS = ("MLP", "GRU", "CNN", "transformer")
 PARTS = ("warm", "plain", "cold", "waiting", "scaling", "tracks", "script")
-RELEASED, LONG = "a1d1de0", 1000
+RELEASED, LONG = "b87a0a8", 1000
 Timing = dict[str, Any]
 
 
@@ -167,7 +167,7 @@ class Speed:
                 "second idea": "output_penalty",
                 "again": "output_penalty",
             }
-            for track in ("tabular@2", "language@1"):
+            for track in ("tabular", "language"):
                 now, then = measured(*(compare(idea, track) for idea in ideas.values()))
                 for name, own, other in zip(ideas, now, then, strict=True):
                     yield row(f"`{track}`, {name}", own, other, now[0])
@@ -204,7 +204,7 @@ class Speed:
         table(["a sweep of the MLP", "seconds", "peak MB", "compilations"], (row(*case) for case in cases))
 
     def tracks(self) -> None:
-        names = ["language@1", *python("-c", "import jbench; print(*jbench.tracks.GENERAL)").stdout.split()]
+        names = python("-c", "import jbench; print(*jbench.tracks.GENERAL)").stdout.split()
         commands = {name: [*compare("weight_penalty", name), "--no-cache"] for name in names}
         found = self.medians({name: lambda own=own: vars(python(*own)) for name, own in commands.items()})
         reference = found[names[0]]["seconds"]

@@ -35,10 +35,10 @@ class Transformer(nn.Module):
 
 
 MODELS = {
-    "MLP": (MLP, "tabular@1", 128),
-    "GRU": (GRU, "dynamics@1", 128),
-    "CNN": (CNN, "digits@1", 64),
-    "transformer": (Transformer, "recall@1", 64),
+    "MLP": (MLP, "tabular", 128),
+    "GRU": (GRU, "dynamics", 128),
+    "CNN": (CNN, "digits", 64),
+    "transformer": (Transformer, "recall(pairs=12)", 64),
 }
 STEPS, LRS = 192, [0.001, 0.003, 0.01]
 
@@ -46,6 +46,10 @@ STEPS, LRS = 192, [0.001, 0.003, 0.01]
 def track(name: str) -> jbench.Track:
     model, reference, batch_size = MODELS[name]
     found = jbench.get_track(reference)
-    return found.replace(
-        baseline=found.baseline.replace(model=model()), batch_size=batch_size, steps=STEPS, lrs=LRS
+    baseline = jbench.Recipe(model(), found.baseline.loss if name != "CNN" else jbench.losses.cross_entropy)
+    sizes = (
+        {"n_train": 1000, "n_val": 400, "n_test": 224}
+        if name == "CNN"
+        else {"n_train": 2000, "n_val": 500, "n_test": 500}
     )
+    return found.replace(baseline=baseline, batch_size=batch_size, steps=STEPS, lrs=LRS, **sizes)

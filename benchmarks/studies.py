@@ -10,8 +10,8 @@ from typing import Any
 from common import effect, machine, table
 
 import jbench
-from jbench._evidence import prose
 from jbench._evidence.challenges import sentence
+from jbench._prose import sentences
 
 POISSON, RADIAL = "symmetric_periodic_poisson", "binary_symmetric_power_regression"
 LRS = {"lr": [0.001, 0.003, 0.01]}
@@ -24,7 +24,7 @@ RECORDED = {
     ),
     "koopman_trust_region": (
         "dynamics",
-        {"grid": KOOPMAN, "baseline_grid": {**LRS, "weight_decay": [0.0]}, "epochs": 16},
+        {"grid": KOOPMAN, "baseline_grid": {**LRS, "weight_decay": [0.0]}},
     ),
     "symmetric_power": (RADIAL, {"grid": LRS, "baseline_grid": LRS}),
     "fft_poisson": (POISSON, {"grid": LRS, "baseline_grid": LRS}),
@@ -32,14 +32,12 @@ RECORDED = {
 }
 CHALLENGED = {"challenge": True}
 RUNS: list[tuple[str, str, str, dict[str, Any]]] = [
-    *((idea, "recorded grids", f"{track}@1", recorded) for idea, (track, recorded) in RECORDED.items()),
+    *((idea, "recorded grids", track, recorded) for idea, (track, recorded) in RECORDED.items()),
     *((idea, "defaults", track, {}) for idea, (track, _) in RECORDED.items()),
     ("fractional_memory", "long memory", "sequence", {}),
     ("ot_pairing", "on w2_4", "potential_transport", {"metric": "w2_4"}),
-    ("fft_poisson", "unprojected baseline", f"{POISSON}@1", {"baseline": "unprojected_dense_poisson"}),
-    ("gated_symmetric_power", "challenged", f"{RADIAL}@1", CHALLENGED),
+    ("fft_poisson", "unprojected baseline", POISSON, {"baseline": "unprojected_dense_poisson"}),
     ("gated_symmetric_power", "challenged", RADIAL, CHALLENGED),
-    ("equivariant_poisson", "challenged", f"{POISSON}@1", CHALLENGED),
     ("equivariant_poisson", "defaults", POISSON, {}),
 ]
 
@@ -47,14 +45,16 @@ RUNS: list[tuple[str, str, str, dict[str, Any]]] = [
 def outcome(result: jbench.Result) -> list[str]:
     study, test = result._evidence, result.comparison
     verdict = result.verdict.removeprefix("idea ").removesuffix(" (significant)")
-    verdict += ", untrusted" * (not result.trusted)
-    verdict += f"; {'robust' if result.robust else sentence(result.challenges)}" * bool(result.challenges)
+    if not result.trusted:
+        verdict += ", untrusted"
+    if result.challenges:
+        verdict += f"; {'robust' if result.robust else sentence(result.challenges)}"
     return [
         " / ".join(f"{arm.mean:.3g}" for arm in study.arms),
         effect(study),
         f"{test.idea_wins}/{test.n_pairs}, {test.p_value:.2g}",
         verdict,
-        prose.mechanism(study).removesuffix(", by construction only"),
+        sentences.mechanism(study).removesuffix(", by construction only"),
         ", ".join(dict.fromkeys(f"`{warning.code}`" for warning in result.warnings)),
     ]
 
@@ -67,7 +67,7 @@ if __name__ == "__main__":
     results = {}
     for idea, label, track, options in RUNS:
         result = jbench.compare(idea, track, **options)
-        results[idea, f"@{result._evidence.track_version} {label}"] = result
+        results[idea, label] = result
         print(f"\n# {label}\n{result}", flush=True)
     header = [
         "idea",

@@ -90,7 +90,7 @@ def equal_settings(rng: Rng, kind: str, n: int, settings: int = 32) -> list[floa
         return [squares[held_out].mean() for held_out in parts[seed][1:]]
 
     def score(part: int, seed: int, config: dict[str, Any]) -> float:
-        mistuned = 1 + math.log(config["lr"] / 0.005) ** 2 * (part == 0)
+        mistuned = 1 + math.log(config["lr"] / 0.005) ** 2 if part == 0 else 1
         return mistuned * errors(seed, config.get("k", settings))[part]
 
     found, _ = trials.compare([score, score], list(range(n)), n, settings, False, shared)

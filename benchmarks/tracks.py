@@ -9,7 +9,7 @@ is the one that `challenge=True` would choose on pilot seeds.
 
 import argparse
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import classical
 import numpy as np
@@ -18,16 +18,24 @@ import pools
 from common import effect, machine, table
 
 import jbench
-from jbench._evidence.types import Evidence
+from jbench._backends.jax.backend import JaxBackend
+from jbench._backends.protocol import Arm, Trial
+from jbench._evidence.evidence import Evidence, assemble
+from jbench._plan.challenges import best_trick
+from jbench._plan.comparison import Comparison
+from jbench._plan.plan import Plan
+from jbench._plan.seeds import Seeds, choose_seeds
+from jbench._runs.table import RunTable
 from jbench._stats import equivalent, power
 from jbench._stats.paired import BETTER
-from jbench._study.comparison import Comparison
-from jbench._study.seeds import choose_seeds
-from jbench._training.challenge import with_best_trick
-from jbench._training.track_runs import TrackRuns
 
 FIRST_SEED, LONGER, TWICE = 100, 1.25, 2
 PLACEBO_SEEDS = 4  # times as many: draws from a few seeds mostly repeat those seeds' own luck
+
+
+def compared(runs: JaxBackend, arms: Sequence[Arm], seeds: Seeds) -> dict[str, Evidence]:
+    found = Comparison(runs, arms, Plan({}, seeds)).run()
+    return {arm.name: assemble(RunTable(paired)) for arm, paired in found.items()}
 
 
 class Measured:
@@ -35,7 +43,7 @@ class Measured:
 
     def __init__(self, name: str, n_seeds: int) -> None:
         self.name, self.seeds = name, choose_seeds(range(FIRST_SEED, FIRST_SEED + n_seeds))
-        with TrackRuns(name) as runs:
+        with JaxBackend(name) as runs:
             self.track = runs.track
             baseline = runs.arm("baseline", None, metric_only=True)
             arms = {"twice": baseline.variant(None, TWICE * baseline.steps)}
@@ -43,11 +51,12 @@ class Measured:
                 arms["reinitialised"] = baseline.variant(pools.reinit)
             if name in jbench.tracks.GENERAL:
                 arms["longer"] = baseline.variant(None, round(LONGER * baseline.steps))
-                config = baseline.space.configs[0]
-                self.trick, arms["trick"] = with_best_trick(runs, baseline, config, choose_seeds(8))
+                rivals = runs.rivals("tricks", [Trial(baseline, 0, baseline.space.configs[0])] * 2, [])
+                self.trick = best_trick(runs, rivals, choose_seeds(8))
+                arms["trick"] = rivals.baseline.with_settings([rivals.tricks[self.trick]])
             for label, arm in arms.items():
                 arm.name = label
-            self.found = Comparison(runs, [baseline, *arms.values()], self.seeds).run()
+            self.found = compared(runs, [baseline, *arms.values()], self.seeds)
         self.twice = self.found["twice"]
 
     def percent(self, difference: float) -> str:
@@ -61,11 +70,11 @@ class Measured:
         twice = self.twice
         noise = self.found.get("reinitialised", twice).test.sd_diff
         visible = power.power_factor(8) * noise / 8**0.5
-        gain = -twice.sign * twice.test.delta_mean
+        gain = -twice.task.sign * twice.test.delta_mean
         return [
             f"`{self.name}@{self.track.version}`",
-            f"`{twice.metric}` {twice.baseline.mean:.4g}",
-            "unknown" if twice.floor is None else self.percent(twice.baseline.mean - twice.floor),
+            f"`{twice.task.metric}` {twice.baseline.mean:.4g}",
+            "unknown" if twice.task.floor is None else self.percent(twice.baseline.mean - twice.task.floor),
             self.percent(visible),
             f"{gain / abs(twice.baseline.mean):.1%}",
             f"{gain / visible:.1f}",
@@ -83,8 +92,8 @@ class Measured:
 
     def worth_of_trick(self) -> str:
         arms = self.twice.baseline, self.found["longer"].idea, self.twice.idea
-        errors = self.twice.sign * np.array([arm.scores for arm in arms])
-        trick = self.twice.sign * self.found["trick"].idea.scores
+        errors = self.twice.task.sign * np.array([arm.scores for arm in arms])
+        trick = self.twice.task.sign * self.found["trick"].idea.scores
         if trick.mean() >= errors[0].mean():
             return "under 1"
         ratio = equivalent.training(np.array([1, LONGER, TWICE]), errors, trick, 1.0).ratio
@@ -93,12 +102,12 @@ class Measured:
 
 def placebo(name: str, n_seeds: int) -> list[str]:
     """The baseline with its rate multiplied by 0.6, which lies halfway between two rates that are tried."""
-    with TrackRuns(name) as runs:
+    with JaxBackend(name) as runs:
         baseline = runs.arm("baseline", None, metric_only=True)
         idea = baseline.variant(lambda base: base.replace(optimizer=lambda lr: base.optimizer(0.6 * lr)))
         idea.name = "idea"
         seeds = choose_seeds(range(FIRST_SEED, FIRST_SEED + PLACEBO_SEEDS * n_seeds))
-        found = Comparison(runs, [baseline, idea], seeds).run()["idea"]
+        found = compared(runs, [baseline, idea], seeds)["idea"]
     return [f"`{name}`", effect(found), found_in(found)]
 
 

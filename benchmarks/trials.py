@@ -6,24 +6,24 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from pools import SEEDS, WIDTHS, Pool, nearest_decay, nearest_lr
+from pools import SEEDS, STEPS, WIDTHS, Pool, nearest_decay, nearest_lr
 
 import jbench
+from jbench._backends.protocol import Arm, Trial, Validation
 from jbench._campaign import promotions, second_round
-from jbench._evidence import doubts
+from jbench._evidence.evidence import Evidence, assemble
 from jbench._evidence.study import Row, StudyEvidence
-from jbench._evidence.types import ArmEvidence, Evidence, Protocol
+from jbench._plan.seeds import choose_seeds
+from jbench._runs.table import ArmRuns, PairedRuns, Protocol, RunTable
+from jbench._runs.task import Task
+from jbench._search.tuner import Tuner
+from jbench._spec.grid import SearchSpace
 from jbench._stats import sequential, trend
 from jbench._stats.paired import BETTER, NO_WIN, WORSE, judge
 from jbench._stats.rows import SharedRows
-from jbench._study.grid import SearchSpace
-from jbench._study.runs import Arm, Trial, Validation
-from jbench._study.seeds import choose_seeds
-from jbench._study.tuning import Tuner
 
-START = (0.001, 0.003, 0.01)
+START = (0.003, 0.01, 0.03)
 WARNINGS = ("skewed", "grid_edge", "unequal_tuning", "implausible_gap", "underpowered", "diverged")
-POOL_STEPS = 192
 REAL_GAINS = {50: 0.1, 100: 0.2, 150: 0.3}  # by their place in a loop
 EFFECTS = (0.05, 0.1, 0.2)
 Rng = np.random.Generator
@@ -61,7 +61,7 @@ def compare(
     arms = {}
     for (role, grid), score in zip(grids.items(), scores, strict=True):
         space = SearchSpace([{"lr": lr, **row} for row in grid for lr in START], lists_rates=listed)
-        arms[Arm(role, space, steps=POOL_STEPS, decay_is_open=settings > 1 and not shared)] = score
+        arms[Arm(role, space, steps=STEPS, decay_is_open=settings > 1 and not shared)] = score
     trained = [2 * n * listed]
 
     def validate(wanted: Sequence[Trial]) -> list[Validation]:
@@ -73,17 +73,16 @@ def compare(
     found = []
     for arm, score in arms.items():
         tested = np.array([score(1, choice.trial.seed, choice.trial.config) for choice in tuner.choices[arm]])
-        found.append(ArmEvidence(arm.name, "", tested, **tuner.record(arm)))
+        found.append(ArmRuns(arm.name, "", tested, tuner.record(arm)))
     return evidence(*found, Protocol(seeds[:n], tuner.pilot_seeds, by_validation=True), shared), sum(
         trained
     ) / 2
 
 
 def evidence(
-    baseline: ArmEvidence, idea: ArmEvidence, protocol: Protocol, shared: SharedRows | None = None
+    baseline: ArmRuns, idea: ArmRuns, protocol: Protocol, shared: SharedRows | None = None
 ) -> Evidence:
-    test = judge(baseline.scores, idea.scores, "lower", shared=shared)
-    return Evidence("", "", "lower", baseline, idea, test, test.verdict, test.p_value, protocol)
+    return assemble(RunTable(PairedRuns(Task("lower"), baseline, idea, protocol, shared_rows=shared)))
 
 
 def draw(rng: Rng, count: int) -> dict[int, int]:
@@ -112,7 +111,7 @@ def played(
 def placebo(rng: Rng, pool: Pool, idea: Idea, n: int, listed: bool = False) -> list[float]:
     """A win, a loss, the runs for each arm, the baseline's mean, and then each of `WARNINGS`."""
     found, runs = played(rng, pool, idea, draw(rng, n + len(choose_seeds(n).tuning)), n, listed)
-    codes = {doubt.code for doubt in doubts.find(found)}
+    codes = {doubt.code for doubt in found.conclusion.warnings}
     outcome = [found.verdict == BETTER, found.verdict == WORSE, runs, found.baseline.mean or np.nan]
     return outcome + [code in codes for code in WARNINGS]
 
@@ -163,10 +162,8 @@ def scaled(rng: Rng, scores: np.ndarray, n: int, margin: float) -> list[float]:
 def skew(rng: Rng, baseline: np.ndarray, idea: np.ndarray, n: int) -> list[float]:
     """Whether it is a win, whether `skewed` is raised, and whether it is a win with no such warning."""
     drawn = rng.integers(len(idea), size=n)
-    found = evidence(
-        ArmEvidence("baseline", "", baseline[drawn]), ArmEvidence("idea", "", idea[drawn]), Protocol([])
-    )
-    won, warned = found.verdict == BETTER, any(doubt.code == "skewed" for doubt in doubts.find(found))
+    found = evidence(ArmRuns("baseline", "", baseline[drawn]), ArmRuns("idea", "", idea[drawn]), Protocol([]))
+    won, warned = found.verdict == BETTER, any(doubt.code == "skewed" for doubt in found.conclusion.warnings)
     return [won, warned, won and not warned]
 
 
@@ -235,7 +232,7 @@ def campaign(rng: Rng, pool: Pool) -> list[float]:
     baseline, arms = field.arm(1), [field.arm(1 - gain) for gain in gains]
     passed = [i for i, arm in enumerate(arms) if field.play(baseline, arm, field.screening).verdict == BETTER]
     again = [field.play(baseline, arms[i], field.second) for i in passed]
-    outcomes = second_round.confirm([e.p_value for e in again], [e.verdict == BETTER for e in again])
+    outcomes = second_round.confirm([e.test.p_value for e in again], [e.verdict == BETTER for e in again])
     confirmed = {i for i, (_, stands) in zip(passed, outcomes, strict=True) if stands}
     lucky = sum(gains[i] == 0 for i in passed), any(gains[i] == 0 for i in confirmed)
     return [*lucky, *(i in found for i in range(3) for found in (passed, confirmed))]
@@ -255,7 +252,7 @@ def loop(rng: Rng, pool: Pool, gains: dict[int, float]) -> list[float]:
         ):
             last = field.play(baseline, idea, draw(rng, field.fresh))
             failures += 1
-            if last.verdict == BETTER and last.p_value < promotions.level(failures - 1):
+            if last.verdict == BETTER and last.test.p_value < promotions.level(failures - 1):
                 baseline, error, failures = idea, error * (1 - gains.get(place, 0)), 0
                 promoted.add(place)
     return [bool(promoted - gains.keys()), *(place in promoted for place in gains)]

@@ -22,9 +22,9 @@ WALK = np.cumsum(RNG.normal(size=2001)) / 15 + RNG.normal(size=2001)
 SERIES = Track.from_arrays(
     np.c_[np.arange(2000), WALK[:-1]], WALK[1:], time=np.arange(2000), model=nn.Dense(1), steps=100
 )
-TEXT = jbench.get_track("language@1").replace(steps=60, n_train=960, n_val=64, n_test=64)
-SHORT = jbench.get_track("tabular@1").replace(steps=40)
-DECAYED = jbench.get_track("tabular@2").replace(steps=200)
+TEXT = jbench.get_track("language").replace(steps=60, n_train=960, n_val=64, n_test=64)
+SHORT = jbench.get_track("tabular").replace(steps=40, n_train=2000, n_val=500, n_test=500)
+DECAYED = jbench.get_track("tabular").replace(steps=200)
 DECAYED = DECAYED.replace(baseline=DECAYED.baseline.replace(weight_decay=0.3))
 
 
@@ -165,7 +165,7 @@ def selected_columns() -> Result:
 @case
 def test_set_again() -> Result:
     """generating the seeds' test sets again"""
-    track = jbench.get_track("tabular@2").replace(steps=40, n_val=64, n_test=64)
+    track = jbench.get_track("tabular").replace(steps=40, n_train=2000, n_val=64, n_test=64)
     held_out = [part for seed in range(8) for part in track.data(seed)[1:]]
     x, y = (np.concatenate([part[i] for part in held_out]) for i in (0, 1))
     return jbench.compare(around(lambda own_x, own: neighbours(own_x, x, y + 0.03, own), True), track)

@@ -47,7 +47,7 @@ def kan(base: jbench.Recipe, width: int = 16, depth: int = 1, intervals: int = 5
 
     def spline_share(trained: jbench.Trained) -> jax.Array:
         def cut(path: Any, leaf: jax.Array) -> jax.Array:
-            return leaf * (not path[0].key.startswith("spline"))
+            return jnp.zeros_like(leaf) if path[0].key.startswith("spline") else leaf
 
         without = functools.partial(trained.predict_with, jax.tree.map_with_path(cut, trained.params))
         whole = trained.predict(trained.batch.x)

@@ -44,6 +44,6 @@ def negative_eigenvalues(base: jbench.Recipe, negative: bool = True) -> jbench.R
     def lowest(trained: jbench.Trained) -> jax.Array:
         return jnp.stack(jax.tree.leaves(trained.aux(trained.batch.x))).min()
 
-    checks = [jbench.Check("lowest eigenvalue", lowest, at_most=-0.95)] * negative
+    checks = [jbench.Check("lowest eigenvalue", lowest, at_most=-0.95)] if negative else []
     recipe = base.swap(mixer=functools.partial(LinearRNN, negative=negative))
     return recipe.replace(checks=(*base.checks, *checks))

@@ -58,6 +58,6 @@ def selective_ssm(base: jbench.Recipe, selective: bool = True, states: int = 4) 
         is_filler = x == jnp.bincount(x.ravel(), length=base.model.vocabulary).argmax()
         return step.mean(where=~is_filler) / step.mean(where=is_filler)
 
-    checks = [jbench.Check("step at a symbol over step at a blank", selection, at_least=1.5)] * selective
+    check = jbench.Check("step at a symbol over step at a blank", selection, at_least=1.5)
     recipe = base.swap(mixer=functools.partial(StateSpace, states=states, selective=selective))
-    return recipe.replace(checks=(*base.checks, *checks))
+    return recipe.replace(checks=(*base.checks, check)) if selective else recipe

@@ -4,7 +4,7 @@ Example:
     >>> jbench.Track(name=..., generate=..., baseline=..., metrics=[jbench.metrics.accuracy])
 """
 
-from jbench._core.metrics import (
+from jbench._spec.metrics import (
     accuracy,
     auroc,
     average_precision,

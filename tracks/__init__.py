@@ -1,10 +1,11 @@
-"""The built-in tracks, at their newest versions. Each is loaded on first use from the file `_<name>.py`.
+"""The built-in tracks. Each is loaded on first use from the file `_<name>.py`.
 
-That file lists a function for each version, as `VERSIONS`. A released version never changes.
+That file has its `VERSION`, and its definition as the function `track`. Every baseline is then given the
+same careful training, by `Track.strengthened`. Any change to a released track raises its version.
 
 Example:
     >>> jbench.tracks.dynamics.replace(n_train=500)
-    >>> jbench.tracks.poisson(size=16)
+    >>> jbench.get_track("symmetric_periodic_poisson", size=16)
 """
 
 import functools
@@ -35,33 +36,26 @@ __all__ = [
 ]
 # Any optimizer, loss or layer can be judged on these. Each of the others probes one ability or one structure.
 GENERAL = ("tabular", "language", "sequence", "dynamics", "images")
-
-
-def poisson(size: int = 8) -> "jbench.Track":
-    """`symmetric_periodic_poisson` on a `size` × `size` grid.
-
-    Example:
-        >>> jbench.compare("fft_poisson", jbench.tracks.poisson(size=16))
-    """
-    track = _maker("symmetric_periodic_poisson")(size=size)
-    return track if size == 8 else track.replace(name=f"{track.name}_{size}", version=track.version)
+_RETIRED_IN = "b87a0a8"  # the last commit that has every retired version
 
 
 @functools.cache
 def _maker(reference: str) -> Callable[..., "jbench.Track"]:
     """The function that makes `name`, or `name@version`."""
     name, at, wanted = reference.partition("@")
-    versions = importlib.import_module(f"{__name__}._{name}").VERSIONS
-    known = [str(number) for number in range(1, len(versions) + 1)]
-    if at and wanted not in known:
+    module = importlib.import_module(f"{__name__}._{name}")
+    current = f"{name}@{module.VERSION}"
+    if wanted in map(str, range(1, module.VERSION)):
         raise jbench.InputError(
-            f"The track {name!r} has no version {wanted!r}. Choose from: {', '.join(known)}."
+            f"The track {reference} is retired. Use {current}, or install jbench's commit {_RETIRED_IN} to "
+            "run the old one."
         )
-    version = int(wanted) if at else len(versions)
+    if at and reference != current:
+        raise jbench.InputError(f"The track {name!r} has no version {wanted!r}. Use {current}.")
 
-    @functools.wraps(versions[version - 1])
+    @functools.wraps(module.track)
     def make(**arguments: Any) -> "jbench.Track":
-        return versions[version - 1](**arguments).replace(version=version)
+        return module.track(**arguments).strengthened(steps=1).replace(version=module.VERSION)
 
     return make
 
@@ -70,8 +64,8 @@ def _maker(reference: str) -> Callable[..., "jbench.Track"]:
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return _maker(name)()
+    return jbench.get_track(name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "poisson"]
+    return __all__

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import jbench
 from jbench.tracks import _shared
 
+VERSION = 2
 NOISE = 0.1
 
 
@@ -23,27 +24,18 @@ def generate(key: jax.Array, n: int, length: int) -> tuple[jax.Array, jax.Array]
     return jnp.stack([numbers, flags], axis=-1), (numbers * flags).sum(1, keepdims=True) + noise
 
 
-def first(length: int = 48) -> jbench.Track:
+def track(length: int = 96) -> jbench.Track:
     _shared.at_least(2, length=length)
-    return _shared.with_decay(
-        jbench.Track(
-            name="adding",
-            generate=functools.partial(generate, length=length),
-            baseline=jbench.Recipe(jbench.models.Recurrent(1, width=16, name="rnn_small")),
-            floors={"mse": NOISE**2},
-            n_train=8000,
-            n_test=2000,
-            epochs=1,
-            batch_size=16,
-            lrs=(0.01, 0.03, 0.1),
-            domain="time series",
-            structure="two numbers to hold over a long gap",
-        ).strengthened(500)
+    return jbench.Track(
+        name="adding",
+        generate=functools.partial(generate, length=length),
+        baseline=jbench.models.Recurrent(1, width=16, name="rnn_small"),
+        floors={"mse": NOISE**2},
+        n_train=8000,
+        n_test=2000,
+        steps=200,
+        batch_size=16,
+        lrs=(0.03, 0.1, 0.3),
+        domain="time series",
+        structure="two numbers to hold over a long gap",
     )
-
-
-def second(length: int = 96) -> jbench.Track:
-    return _shared.without_decay(first(length), steps=200, lrs=(0.03, 0.1, 0.3))
-
-
-VERSIONS = first, second

@@ -13,6 +13,7 @@ import jax
 import jbench
 from jbench.tracks import _language, _shared
 
+VERSION = 1
 DISTANCE = 4
 
 
@@ -21,42 +22,40 @@ def generate(key: jax.Array, n: int, shift: float) -> tuple[jax.Array, Any]:
     pairs, lags = _language.grammar(task, DISTANCE)
     other = _language.grammar(jax.random.fold_in(task, 3), DISTANCE)[1]
     lags = lags.at[-1].set((1 - shift) ** 0.5 * lags[-1] + shift**0.5 * other[-1])
-    text, _ = _shared.spoken(examples, n, _language.TARGETS, pairs, lags)
+    text, _ = _language.spoken(examples, n, _language.TARGETS, pairs, lags)
     return text[:, :-1], _shared.at_the_end(text[:, DISTANCE:], text.shape[1] - 1)
 
 
-def first() -> jbench.Track:
+def track() -> jbench.Track:
     tokens, metrics = _language.TOKENS, (jbench.metrics.cross_entropy, jbench.metrics.accuracy)
     model = jbench.models.CausalTransformer(tokens, tokens, logit_scale=6.0, embedding_scale=0.2)
-
-    def track(name: str, shift: float, steps: int, **fields: Any) -> jbench.Track:
-        return jbench.Track(
-            name,
-            functools.partial(generate, shift=shift),
-            jbench.Recipe(model, jbench.losses.cross_entropy),
-            metrics,
-            n_train=16 * steps,
-            steps=steps,
-            batch_size=16,
-            causal=True,
-            **fields,
-        ).strengthened(steps)
-
-    source = track("source language", 0.0, 1000)
+    source = jbench.Track(
+        name="source language",
+        generate=functools.partial(generate, shift=0.0),
+        baseline=jbench.Recipe(model, jbench.losses.cross_entropy),
+        metrics=metrics,
+        causal=True,
+        n_train=1000 * 16,
+        steps=1000,
+        batch_size=16,
+    ).strengthened()
     pretrained = jbench.Pretraining(source.baseline, track=source, lr=0.02)
-    target = track(
-        "finetune",
-        0.5,
-        100,
+    return jbench.Track(
+        name="finetune",
+        generate=functools.partial(generate, shift=0.5),
+        baseline=jbench.Recipe(
+            model,
+            jbench.losses.cross_entropy,
+            pretraining=[pretrained],
+            init=lambda key, params, train: pretrained.params,
+        ),
+        metrics=metrics,
+        causal=True,
+        n_train=100 * 16,
         n_val=256,
         n_test=1024,
+        steps=100,
+        batch_size=16,
         domain="language",
         structure="a pretrained model, and a few texts of a related language",
     )
-    baseline = target.baseline.replace(
-        pretraining=[pretrained], init=lambda key, params, train: pretrained.params
-    )
-    return target.replace(baseline=baseline)
-
-
-VERSIONS = (first,)

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import jbench
 from jbench.tracks import _shared
 
+VERSION = 1
 SIZE, FILTERS, CLASSES = 8, 32, 10
 LESS_LINEAR = 0.2  # a plain ReLU is mostly linear, and logistic regression would then match the baseline
 FLOORS = {"cross_entropy": 0.321, "accuracy": 0.875}  # the teacher's own scores; see its test
@@ -38,19 +39,20 @@ def generate(key: jax.Array, n: int, epoch: Any = 0) -> tuple[jax.Array, jax.Arr
     return images, _shared.drawn(logits, jax.random.uniform(jax.random.fold_in(examples, 1), (n,)))
 
 
-def first() -> jbench.Track:
-    track = jbench.Track(
+def track() -> jbench.Track:
+    model = jbench.models.CNN(CLASSES, width=16, name="cnn_small")
+    return jbench.Track(
         name="images",
         generate=generate,
-        baseline=jbench.Recipe(
-            jbench.models.CNN(CLASSES, width=16, name="cnn_small"), jbench.losses.cross_entropy
-        ),
+        baseline=jbench.Recipe(model, jbench.losses.cross_entropy),
         metrics=(jbench.metrics.cross_entropy, jbench.metrics.accuracy),
         floors=FLOORS,
+        fresh_data=True,
+        n_train=500 * 16,
+        n_val=2000,
+        n_test=8000,
+        steps=500,
+        batch_size=16,
         domain="images",
         structure="local patterns, which count wherever they lie in a quarter of the image",
     )
-    return _shared.general(track, steps=500, batch_size=16, n_val=2000, n_test=8000)
-
-
-VERSIONS = (first,)

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import jbench
 from jbench.tracks import _shared
 
+VERSION = 2
 VALUES = 8
 
 
@@ -23,20 +24,21 @@ def generate(key: jax.Array, n: int, pairs: int) -> tuple[jax.Array, jbench.Mask
     return tokens, _shared.at_the_end(_shared.slipped(key, answers, VALUES), 3 * pairs)
 
 
-def first(pairs: int = 6) -> jbench.Track:
+def track(pairs: int = 12) -> jbench.Track:
     _shared.at_least(1, pairs=pairs)
-    return _shared.causal_track(
-        "multi_query_recall",
-        jbench.models.CausalTransformer(VALUES, VALUES + 2 * pairs, depth=2),
-        320,
+    model = jbench.models.CausalTransformer(VALUES, VALUES + 2 * pairs, depth=2)
+    return jbench.Track(
+        name="multi_query_recall",
         generate=functools.partial(generate, pairs=pairs),
+        baseline=jbench.Recipe(model, jbench.losses.cross_entropy),
+        metrics=(jbench.metrics.accuracy, jbench.metrics.cross_entropy),
         floors=_shared.floors(VALUES),
+        causal=True,
+        n_train=5120,
+        n_val=256,
+        n_test=1024,
+        steps=250,
+        batch_size=16,
+        domain="token sequences",
         structure="lookup by content, of the token that followed a key",
     )
-
-
-def second(pairs: int = 12) -> jbench.Track:
-    return _shared.without_decay(first(pairs), steps=250)
-
-
-VERSIONS = first, second

@@ -2,7 +2,7 @@
 
 `long_accuracy` scores the same model on sequences four times as long, at the positions beyond those that it
 was trained on. One answer in 20 is random. The baseline's mixer is a GRU: attention does worse here
-than nearest neighbours. It has only 32 sequences to learn from, since with more it makes no mistake.
+than nearest neighbours. It has only 16 sequences to learn from, since with more it makes no mistake.
 """
 
 import functools
@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import jbench
 from jbench.tracks import _shared
 
+VERSION = 2
 LONGER = 4
 
 
@@ -27,29 +28,28 @@ def gru(width: int) -> nn.Module:
     return nn.RNN(jbench.models.GRU(width))
 
 
-def first(length: int = 16) -> jbench.Track:
+def track(length: int = 16) -> jbench.Track:
     _shared.at_least(2, length=length)
+    model = jbench.models.CausalTransformer(2, 2, width=16, mixer=gru)
     floors, accuracy = _shared.floors(2), jbench.metrics.accuracy
-    return _shared.causal_track(
-        "parity",
-        jbench.models.CausalTransformer(2, 2, width=16, mixer=gru),
-        300,
-        n_train=32,
-        lrs=(0.01, 0.03, 0.1),
+    return jbench.Track(
+        name="parity",
         generate=functools.partial(generate, length=length),
         extra_tests={"long": functools.partial(generate, length=LONGER * length, skipped=length)},
+        baseline=jbench.Recipe(model, jbench.losses.cross_entropy),
         metrics=(
             accuracy,
             jbench.metrics.cross_entropy,
             jbench.Metric("long_accuracy", accuracy.fn, "higher", on="long", beats_constant=False),
         ),
         floors=floors | {"long_accuracy": floors["accuracy"]},
+        causal=True,
+        n_train=16,
+        n_val=256,
+        n_test=1024,
+        steps=300,
+        batch_size=16,
+        lrs=(0.01, 0.03, 0.1),
+        domain="token sequences",
         structure="one bit of state, which every input may flip",
     )
-
-
-def second(length: int = 16) -> jbench.Track:
-    return _shared.without_decay(first(length), n_train=16, steps=300)
-
-
-VERSIONS = first, second

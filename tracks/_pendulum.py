@@ -11,8 +11,8 @@ import jax.numpy as jnp
 
 import jbench
 from jbench import analytic
-from jbench.tracks import _shared
 
+VERSION = 2
 NOISE, DT, STEPS, ROLLOUTS = 0.1, 0.25, 400, 16
 
 
@@ -31,26 +31,18 @@ def energy_drift(predict: Callable[[jax.Array], jax.Array], batch: jbench.Batch,
     return analytic.energy_drift(predict, energy, 0.6 * batch.x[:ROLLOUTS], DT, STEPS)
 
 
-def first() -> jbench.Track:
+def track() -> jbench.Track:
+    """With 64 examples, since on twice as many the baseline is at the floor."""
     return jbench.Track(
         name="pendulum",
         generate=generate,
-        baseline=jbench.Recipe(
-            jbench.models.MLP(2, width=32, activation=jax.nn.silu, name="mlp"), weight_decay=0.3
-        ),
+        baseline=jbench.models.MLP(2, width=32, activation=jax.nn.silu, name="mlp"),
         metrics=(jbench.metrics.mse, jbench.Metric("energy_drift", energy_drift, beats_constant=False)),
         floors={"mse": NOISE**2},
-        n_train=128,
+        n_train=64,
         n_test=2000,
+        steps=500,
         batch_size=64,
         domain="dynamics and control",
         structure="a vector field that conserves an energy",
-    ).strengthened()
-
-
-def second() -> jbench.Track:
-    """With half the examples, since version 1's baseline is at the floor."""
-    return _shared.without_decay(first(), n_train=64, steps=500)
-
-
-VERSIONS = first, second
+    )

@@ -13,8 +13,8 @@ import jax.numpy as jnp
 
 import jbench
 from jbench import analytic
-from jbench.tracks import _shared
 
+VERSION = 3
 SAMPLES = 256  # for the Wasserstein distance, whose cost is cubic
 FLOOR = 2.48  # the velocity's variance given the input: by quadrature over b and t, to ±0.01
 
@@ -41,36 +41,22 @@ def squared_w2(
     return analytic.wasserstein2(path[-1], start + batch.y) ** 2
 
 
-def first() -> jbench.Track:
+def track() -> jbench.Track:
+    distances = [
+        jbench.Metric(f"w2_{steps}", functools.partial(squared_w2, steps=steps)) for steps in (1, 4, 16)
+    ]
     return jbench.Track(
         name="potential_transport",
         generate=generate,
-        baseline=jbench.Recipe(jbench.models.MLP(2, width=32, activation=jax.nn.silu, name="mlp_tiny")),
-        metrics=(
-            jbench.metrics.mse,
-            *(
-                jbench.Metric(f"w2_{steps}", functools.partial(squared_w2, steps=steps))
-                for steps in (1, 4, 16)
-            ),
-        ),
-        n_train=1024,
-        n_val=256,
-        n_test=256,
-        epochs=24,
-        batch_size=64,
+        baseline=jbench.models.MLP(2, width=32, activation=jax.nn.silu, name="mlp_tiny"),
+        metrics=(jbench.metrics.mse, *distances),
+        floors={"mse": FLOOR},
+        n_train=4096,
+        n_val=1024,
+        n_test=4096,
+        epochs=32,
+        batch_size=128,
         lrs=(0.001, 0.003, 0.009),
         domain="continuous transport / flow matching",
         structure="bridges between independent endpoints, which can be paired again",
     )
-
-
-def second() -> jbench.Track:
-    sizes = {"n_train": 4096, "n_val": 1024, "n_test": 4096, "epochs": 1, "batch_size": 128}
-    return _shared.with_decay(first().replace(floors={"mse": FLOOR}, **sizes).strengthened())
-
-
-def third() -> jbench.Track:
-    return _shared.without_decay(second())
-
-
-VERSIONS = first, second, third

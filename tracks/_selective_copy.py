@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import jbench
 from jbench.tracks import _shared
 
+VERSION = 2
 SYMBOLS, COPIED = 8, 4
 BLANK, MARKER = SYMBOLS, SYMBOLS + 1
 
@@ -24,20 +25,21 @@ def generate(key: jax.Array, n: int, length: int) -> tuple[jax.Array, jbench.Mas
     return tokens, _shared.at_the_end(_shared.slipped(key, symbols, SYMBOLS), length + COPIED)
 
 
-def first(length: int = 20) -> jbench.Track:
+def track(length: int = 28) -> jbench.Track:
     _shared.at_least(COPIED, length=length)
-    return _shared.causal_track(
-        "selective_copy",
-        jbench.models.CausalTransformer(SYMBOLS, MARKER + 1, depth=2),
-        350,
+    model = jbench.models.CausalTransformer(SYMBOLS, MARKER + 1, depth=2)
+    return jbench.Track(
+        name="selective_copy",
         generate=functools.partial(generate, length=length),
+        baseline=jbench.Recipe(model, jbench.losses.cross_entropy),
+        metrics=(jbench.metrics.accuracy, jbench.metrics.cross_entropy),
         floors=_shared.floors(SYMBOLS),
+        causal=True,
+        n_train=5600,
+        n_val=256,
+        n_test=1024,
+        steps=250,
+        batch_size=16,
+        domain="token sequences",
         structure="what to keep depends on a token's content, and not on its place",
     )
-
-
-def second(length: int = 28) -> jbench.Track:
-    return _shared.without_decay(first(length), steps=250)
-
-
-VERSIONS = first, second

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import jbench
 from jbench.tracks import _shared
 
+VERSION = 2
 NOISE = 0.1
 
 
@@ -23,23 +24,17 @@ def generate(key: jax.Array, n: int, frequency: int) -> tuple[jax.Array, jax.Arr
     return 2 * x - 1, clean + NOISE * jax.random.normal(jax.random.fold_in(key, 1), (n, 1))
 
 
-def first(frequency: int = 32) -> jbench.Track:
+def track(frequency: int = 32) -> jbench.Track:
     _shared.at_least(1, frequency=frequency)
-    return _shared.with_decay(
-        jbench.Track(
-            name="signal",
-            generate=functools.partial(generate, frequency=frequency),
-            baseline=jbench.Recipe(jbench.models.MLP(1, depth=3, name="mlp")),
-            floors={"mse": NOISE**2},
-            n_test=2000,
-            domain="coordinate networks",
-            structure="one coordinate in, and high frequencies out",
-        ).strengthened()
+    return jbench.Track(
+        name="signal",
+        generate=functools.partial(generate, frequency=frequency),
+        baseline=jbench.models.MLP(1, depth=3, name="mlp"),
+        floors={"mse": NOISE**2},
+        n_train=2000,
+        n_test=2000,
+        epochs=63,
+        batch_size=128,
+        domain="coordinate networks",
+        structure="one coordinate in, and high frequencies out",
     )
-
-
-def second(frequency: int = 32) -> jbench.Track:
-    return _shared.without_decay(first(frequency))
-
-
-VERSIONS = first, second

@@ -1,1 +1,1 @@
-"""The calls that train, such as `compare` and `sweep`."""
+"""The public calls, such as `compare`. Each makes a plan, runs it, and hands back a result."""

@@ -5,22 +5,29 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from jbench._api.calls import recorded
-from jbench._api.options import as_script, family_seeds, make_arms, models, open_runs, study_result
-from jbench._core.registry import Idea, get_idea
+from jbench._api.calls import Call
+from jbench._api.outcomes import study_result
+from jbench._backends.choice import as_script, open_backend
+from jbench._evidence.evidence import assemble
 from jbench._evidence.study import BASELINE, Row, StudyEvidence
-from jbench._report.study_results import Ablation
-from jbench._script.script import Script
-from jbench._study.comparison import Comparison
-from jbench._study.provenance import idea_name
+from jbench._plan.experiment import Experiment
+from jbench._plan.plan import Plan
+from jbench._plan.seeds import family_seeds
+from jbench._results.study_results import Ablation
+from jbench._spec.describe import idea_name
+from jbench._spec.registry import Idea, get_idea
+from jbench._spec.script import Script
 from jbench._support.errors import InputError, suggest
+from jbench._support.modules import loading
+from jbench._support.tracebacks import users_frames
 
 if TYPE_CHECKING:
-    from jbench._core.learner import Grid
-    from jbench._core.track import Track
+    from jbench._spec.learner import Grid
+    from jbench._spec.track import Track
 
 
-@recorded
+@users_frames()
+@loading()
 def ablate(
     ideas: Mapping[str, Any] | Sequence[Any],
     track: str | Track | Script,
@@ -46,29 +53,43 @@ def ablate(
     Example:
         >>> print(jbench.ablate({"gelu": gelu, "norm": layer_norm}, "tabular", parts=True))
     """
+    call = Call(ablate, locals())
     named, grids = _named(ideas, _arguments if as_script(track) else get_idea), grids or {}
     if BASELINE in named and baseline is None:
         baseline = named.pop(BASELINE)
     members = _combinations(list(named)) if parts else dict.fromkeys(named, ())
     if not members or BASELINE in members:
         raise InputError("ablate needs one idea or more, and only the baseline may be called 'baseline'.")
-    for name in grids.keys() - {BASELINE, *members}:
-        raise InputError(f"grids names {name!r}, which is no arm. {suggest(name, [BASELINE, *members])}")
-    chosen, ideas = family_seeds(seeds, len(members)), named
+    for name in grids:
+        if name != BASELINE and name not in members:
+            raise InputError(f"grids names {name!r}, which is no arm. {suggest(name, [BASELINE, *members])}")
+    arms = named
     if parts and as_script(track):
-        ideas = {label: _merged([baseline or {}, *map(named.get, own)]) for label, own in members.items()}
+        arms = {label: _merged([baseline or {}, *map(named.get, own)]) for label, own in members.items()}
     elif parts:
-        from jbench._training.stacking import stacked
+        arms, grids = _stacked(named, members, baseline, grids)
+    plan = Plan(arms, family_seeds(seeds, len(members)), baseline, grids)
+    with open_backend(track, options) as backend:
+        experiment = Experiment(backend, plan)
+        tables = experiment.run()
+        models = {label: experiment.models(label) for label in tables}
+    rows = [Row(label, assemble(table), members[label]) for label, table in tables.items()]
+    return study_result(StudyEvidence("ablation", rows), call, models)
 
-        start = {BASELINE: get_idea(baseline)} if baseline else {}  # type: ignore[arg-type]
-        ideas = {label: stacked(start | {n: named[n] for n in own}, grids) for label, own in members.items()}
-        ideas |= {} if baseline else named
-        grids = {name: grid for name, grid in grids.items() if not (baseline and name in named)}
-    with open_runs(track, **options) as runs:
-        comparison = Comparison(runs, make_arms(runs, baseline, ideas, grids), chosen)
-        rows = [Row(label, found, members[label]) for label, found in comparison.run().items()]
-        trained = {arm.name: models(runs, comparison, arm) for arm in comparison.arms[1:]}
-        return study_result(StudyEvidence("ablation", rows), trained)
+
+def _stacked(
+    parts: Mapping[str, Idea], members: Mapping[str, Sequence[str]], baseline: Any, grids: Mapping[str, Grid]
+) -> tuple[dict[str, Idea], Mapping[str, Grid]]:
+    """Each arm's idea, and the grids that are not already inside those."""
+    from jbench._spec.stacking import stacked
+
+    start = {BASELINE: get_idea(baseline)} if baseline else {}
+    arms = {
+        label: stacked(start | {name: parts[name] for name in own}, grids) for label, own in members.items()
+    }
+    if baseline:
+        return arms, {name: grid for name, grid in grids.items() if name not in parts}
+    return arms | dict(parts), grids
 
 
 def _arguments(idea: Any) -> Mapping[str, Any]:

@@ -8,38 +8,37 @@ import os
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
-from jbench._core.ranges import LogUniform, Uniform
-from jbench._core.registry import IDEAS, TRACKS, get_track, split_reference
-from jbench._script.script import Script
+from jbench._spec.ranges import LogUniform, Uniform
+from jbench._spec.registry import IDEAS, TRACKS, get_track, split_reference
+from jbench._spec.script import Script
 from jbench._support.errors import InputError
 from jbench._support.files import file_digest
-from jbench._support.modules import files_used, loading
+from jbench._support.modules import files_used
 from jbench._support.names import name_of, split_arguments
 from jbench._support.places import with_imports
-from jbench._support.tracebacks import users_frames
 
-P = ParamSpec("P")
-R = TypeVar("R")
 _HOW_IT_RAN = ("progress", "cache", "workers", "executor")  # none of them changes a result
 
 
-def recorded(function: Callable[P, R]) -> Callable[P, R]:
-    """For a function that returns a result or a study: put its call and its files' hashes into the report."""
-    signature = inspect.signature(function)
+class Call:
+    """A call of `function`, from its `locals()` on entry. It keeps what differs from the defaults."""
 
-    @functools.wraps(function)
-    def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        with users_frames(), loading():
-            result: Any = function(*args, **kwargs)
-            given = signature.bind(*args, **kwargs).arguments
-            given |= given.pop("options", {})
-            arguments = {name: value for name, value in given.items() if name not in _HOW_IT_RAN}
-            result._report["call"] = _Recorder().call(function.__name__, arguments)
-        return result
+    def __init__(self, function: Callable[..., Any], local_names: Mapping[str, Any]) -> None:
+        self._function = function.__name__
+        self._arguments: dict[str, Any] = {}
+        for name, parameter in inspect.signature(function).parameters.items():
+            value = local_names[name]
+            if parameter.kind is parameter.VAR_KEYWORD:
+                self._arguments |= value
+            elif type(value) is not type(parameter.default) or value != parameter.default:
+                self._arguments[name] = value
 
-    return call
+    def stored(self) -> dict[str, Any]:
+        """With the hashes of the files that it has used, so it is to be asked for after the runs."""
+        arguments = {name: value for name, value in self._arguments.items() if name not in _HOW_IT_RAN}
+        return _Recorder().call(self._function, arguments)
 
 
 class _LacksError(Exception):
@@ -139,7 +138,7 @@ def value_of(stored: Any) -> Any:
 
 
 def _track(maker: str, source: str, options: Mapping[str, Any], changes: list[Mapping[str, Any]]) -> Any:
-    from jbench._core.track import Track
+    from jbench._spec.track import Track
 
     makers: dict[str, Any] = {
         "get_track": get_track,

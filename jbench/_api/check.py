@@ -6,21 +6,22 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from jbench._api.options import as_script, make_arms, open_runs
-from jbench._core.registry import Idea
+from jbench._backends.choice import open_backend
 from jbench._evidence.figures import operations
-from jbench._script.script import Script
-from jbench._study.comparison import Comparison
-from jbench._study.provenance import idea_name
-from jbench._study.seeds import choose_seeds
+from jbench._plan.experiment import Experiment
+from jbench._plan.plan import Plan
+from jbench._plan.seeds import choose_seeds
+from jbench._spec.describe import idea_name
+from jbench._spec.registry import Idea
+from jbench._spec.script import Script
 from jbench._support.modules import loading
 from jbench._support.tracebacks import users_frames
 from jbench._views import terminal
 from jbench._views.summary import Table
 
 if TYPE_CHECKING:
-    from jbench._core.learner import Grid
-    from jbench._core.track import Track
+    from jbench._spec.learner import Grid
+    from jbench._spec.track import Track
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -53,13 +54,14 @@ class Preview:
         rows = [[role, str(arm["settings"]), str(arm["runs"])] for role, arm in self.arms.items()]
         if self.steps is None:
             return terminal.titled(Table(f"{title} still to make", ["arm", "listed settings", "runs"], rows))
-        from jbench._training.preview import written
+        from jbench._data.batch import written_shapes
 
         title += f" of {self.steps:,} steps, and roughly {self.seconds:,.0f} s on this CPU"
         for row, arm in zip(rows, self.arms.values(), strict=True):
             row += [f"{arm['n_params']:,}", operations(arm["flop"])]
         table = terminal.titled(Table(title, ["arm", "listed settings", "runs", "parameters", "FLOP"], rows))
-        return f"{table}\n\n{terminal.columns([[name, written(own)] for name, own in self.shapes.items()])}"
+        shapes = terminal.columns([[name, written_shapes(own)] for name, own in self.shapes.items()])
+        return f"{table}\n\n{shapes}"
 
 
 @users_frames()
@@ -82,21 +84,16 @@ def check(
     Example:
         >>> jbench.check("fractional_memory", "dynamics").arms["idea"]["n_params"]
     """
-    script = as_script(track)
-    with open_runs(track, **options | {"progress": False}) as runs:
-        if not script:
-            runs.runner.compiles_ahead = False
-        arms = make_arms(runs, baseline, {"idea": idea_fn}, {"baseline": baseline_grid, "idea": grid}, match)
-        trials = Comparison(runs, arms, choose_seeds(seeds)).expected_trials()
-        trials = list(runs.unfinished(trials).values()) if script else trials
-        counts = {arm: sum(trial.arm is arm for trial in trials) for arm in arms}
-        found = {
-            arm.name: {"name": idea_name(arm.idea), "settings": len(arm.space.settings), "runs": counts[arm]}
-            for arm in arms
-        }
-        if script:
-            return Preview(script.name, script.metric, found, len(trials))
-        from jbench._training import preview
-
-        found = {arm.name: found[arm.name] | preview.of_arm(arm) for arm in arms}
-        return Preview(metric=runs.metric.name, arms=found, runs=len(trials), **preview.of_track(counts))
+    grids = {"baseline": baseline_grid, "idea": grid}
+    plan = Plan({"idea": idea_fn}, choose_seeds(seeds), baseline, grids, match)
+    with open_backend(track, options | {"progress": False}, trains=False) as backend:
+        experiment = Experiment(backend, plan)
+        found = experiment.estimate()
+    arms = {
+        arm.name: {"name": idea_name(arm.idea), "settings": len(arm.space.settings), **found.arms[arm.name]}
+        for arm in experiment.arms
+    }
+    runs = sum(arm["runs"] for arm in arms.values())
+    return Preview(
+        found.track, backend.task.metric, arms, runs, found.steps, dict(found.shapes), found.seconds
+    )

@@ -7,17 +7,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from jbench._core.registry import get_track
-from jbench._core.track import Track
-from jbench._engine.backend import Backend, compile_with
-from jbench._engine.runner import column
-from jbench._evidence.prose import figure
+from jbench._backends.choice import open_backend
+from jbench._evidence.figures import figure
 from jbench._jaxpr.tracing import fresh_traces
+from jbench._spec.registry import get_track
+from jbench._spec.track import Track
 from jbench._stats.paired import BETTER, judge, mean_and_std
-from jbench._study.runs import Trial
 from jbench._support.errors import InputError, UserCodeError
 from jbench._support.tracebacks import users_frames
-from jbench._training.track_runs import TrackRuns
 from jbench._views import terminal
 from jbench._views.summary import Table
 
@@ -70,14 +67,14 @@ def check_track(track: str | Track, *, cache: bool = True) -> Contract:
 
     def fresh(fn: Callable[..., Any], keys: jax.Array) -> Any:
         with fresh_traces()():  # the generator's Python runs again, so hidden state shows
-            return jax.device_get(_quickly(fn, keys)(keys))
+            return jax.device_get(_jitted(fn)(keys))
 
     keys = jax.random.split(jax.random.key(0), 2)
     drawn: list[Any] = []
 
     def jit() -> bool:
         with fresh_traces()():
-            drawn.extend(map(_quickly(draw, keys[0]), keys))
+            drawn.extend(map(_jitted(draw), keys))
         return True
 
     if require("jit", jit, "Write it in jax.numpy, with shapes that depend on n alone."):
@@ -100,8 +97,9 @@ def check_track(track: str | Track, *, cache: bool = True) -> Contract:
     return Contract(track.name, items)
 
 
-def _quickly(fn: Callable[..., Any], example: jax.Array) -> Any:
-    return compile_with(jax.jit(lambda key: fn(key)).lower(example), Backend.detect().options(quick=True))
+def _jitted(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """A new function, so that it shares no trace with an earlier one."""
+    return jax.jit(lambda key: fn(key))
 
 
 def _equal(a: Any, b: Any, tolerance: float = 0.0) -> bool:
@@ -112,23 +110,18 @@ def _equal(a: Any, b: Any, tolerance: float = 0.0) -> bool:
 def _learns(track: Track, cache: bool) -> tuple[bool | None, str]:
     """Train the baseline on 8 seeds, at each learning rate until one is clearly better than a constant."""
     try:
-        with TrackRuns(track, cache=cache) as runs:
-            arm = runs.arm("baseline", None)
-            constant = runs.data.constant_score(runs.metric, arm.pipeline(arm.space.configs[0]).predict.out)
+        with open_backend(track, {"cache": cache}) as backend:
+            arm = backend.arm("baseline", None)
             for config in reversed(arm.space.configs):
-                trials = [Trial(arm, seed, config) for seed in range(8)]
-                outputs = runs.outputs(
-                    trials, lambda _, pipeline: {"test": pipeline.test, "constant": constant}
-                )
-                scores = column(outputs, "test")
-                detail = f"{runs.metric.name} {figure(mean_and_std(scores)[0])} at lr={config['lr']:g}"
-                if constant is None:
+                found, lr = backend.sweep(arm.with_settings([config]), range(8), ["constant"]), config["lr"]
+                scores, task = found.scores[0], backend.task
+                detail = f"{task.metric} {figure(mean_and_std(scores)[0])} at lr={lr:g}"
+                if found.constant is None:
                     if np.isfinite(scores).all():
                         return None, f"{detail}; the metric admits no constant"
                     continue
-                floor = column(outputs, "constant")
-                detail += f", a constant {figure(mean_and_std(floor)[0])}"
-                if judge(floor, scores, runs.metric.direction, min_effect=_CLEARLY).verdict == BETTER:
+                detail += f", a constant {figure(mean_and_std(found.constant[0])[0])}"
+                if judge(found.constant[0], scores, task.direction, min_effect=_CLEARLY).verdict == BETTER:
                     return True, detail
     except (InputError, UserCodeError) as error:
         return False, str(error).partition("\n")[0]

@@ -5,23 +5,27 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from jbench._api.calls import recorded
-from jbench._api.options import make_arms, models, open_runs, require_track, same_everywhere
-from jbench._core.registry import Idea
-from jbench._formats import write
-from jbench._report.result import Result
-from jbench._script.script import Script
+from jbench._api.calls import Call
+from jbench._api.outcomes import result
+from jbench._backends.choice import open_backend
+from jbench._plan.experiment import Experiment
+from jbench._plan.plan import Plan
+from jbench._plan.seeds import choose_seeds
+from jbench._results.result import Result
+from jbench._spec.registry import Idea
+from jbench._spec.script import Script
 from jbench._stats.paired import MIN_EFFECT
-from jbench._study.comparison import Comparison
-from jbench._study.seeds import choose_seeds
+from jbench._support.modules import loading
+from jbench._support.tracebacks import users_frames
 
 if TYPE_CHECKING:
-    from jbench._core.learner import Grid
-    from jbench._core.metrics import Metric
-    from jbench._core.track import Track
+    from jbench._spec.learner import Grid
+    from jbench._spec.metrics import Metric
+    from jbench._spec.track import Track
 
 
-@recorded
+@users_frames()
+@loading()
 def compare(
     idea_fn: str | Idea | Mapping[str, Any],
     track: str | Track | Script,
@@ -84,28 +88,31 @@ def compare(
         ...     return base.replace(optimizer=optax.lion)
         >>> print(jbench.compare(lion, "tabular"))
     """
-    chosen = choose_seeds(seeds, max_seeds)
-    with open_runs(
-        track,
-        trials=trials,
-        metric=metric,
-        epochs=epochs,
-        steps=steps,
-        batch_size=batch_size,
-        precision=precision,
-        vectorize=vectorize,
-        progress=progress,
-        cache=cache,
-        workers=workers,
-        executor=executor,
-    ) as runs:
-        if challenge:
-            require_track(runs, "challenge")
-        arms = make_arms(runs, baseline, {"idea": idea_fn}, {"baseline": baseline_grid, "idea": grid}, match)
-        comparison = Comparison(runs, arms, chosen, margin, min_effect)
-        found = comparison.run()["idea"]
-        if challenge:
-            from jbench._training.challenge import challenged
-
-            found = challenged(runs, comparison, found)
-        return Result(same_everywhere(write.report(found)), models(runs, comparison, arms[1]))
+    call = Call(compare, locals())
+    plan = Plan(
+        ideas={"idea": idea_fn},
+        seeds=choose_seeds(seeds, max_seeds),
+        baseline=baseline,
+        grids={"baseline": baseline_grid, "idea": grid},
+        match=match,
+        margin=margin,
+        min_effect=min_effect,
+        challenge=challenge,
+    )
+    options = {
+        "trials": trials,
+        "metric": metric,
+        "epochs": epochs,
+        "steps": steps,
+        "batch_size": batch_size,
+        "precision": precision,
+        "vectorize": vectorize,
+        "progress": progress,
+        "cache": cache,
+        "workers": workers,
+        "executor": executor,
+    }
+    with open_backend(track, options) as backend:
+        experiment = Experiment(backend, plan)
+        table, models = experiment.run()["idea"], experiment.models("idea")
+    return result(table, call, models)

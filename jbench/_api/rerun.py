@@ -13,8 +13,8 @@ from jbench._api.calls import value_of
 from jbench._api.compare import compare
 from jbench._api.scale import scale
 from jbench._api.suite import suite
-from jbench._formats.fields import table, text
-from jbench._report.load import load
+from jbench._report.fields import table, text
+from jbench._results.load import load
 from jbench._support.errors import InputError
 from jbench._support.files import PathLike, file_digest
 from jbench._support.modules import loading
@@ -51,7 +51,7 @@ def rerun(path: PathLike, *, progress: bool = True, cache: bool = False) -> Reru
     call = table(old._report.get("call"))
     if text(call.get("function")) not in _FUNCTIONS:
         raise InputError(
-            f"{path} records no call: it is from an older jbench, a campaign, or a table of runs."
+            f"{path} records no call: it is from a campaign, a table of runs, or a jbench before 0.3."
         )
     if lacks := text(call.get("lacks")):
         raise InputError(

@@ -6,23 +6,30 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from jbench._api.calls import recorded
-from jbench._api.options import as_script, family_seeds, make_arms, models, open_runs, study_result
-from jbench._core.registry import Idea, get_idea, get_track
+from jbench._api.calls import Call
+from jbench._api.outcomes import study_result
+from jbench._backends.choice import as_script, open_backend
+from jbench._evidence.evidence import assemble
 from jbench._evidence.study import Row, StudyEvidence
-from jbench._report.study_results import Scaling
-from jbench._script.script import Script
-from jbench._study.comparison import Comparison
+from jbench._plan.experiment import Experiment
+from jbench._plan.plan import Plan
+from jbench._plan.seeds import family_seeds
+from jbench._results.study_results import Scaling
+from jbench._spec.registry import Idea, get_idea, get_track
+from jbench._spec.script import Script
 from jbench._support.errors import InputError, is_number, whole_number
+from jbench._support.modules import loading
+from jbench._support.tracebacks import users_frames
 
 if TYPE_CHECKING:
-    from jbench._core.learner import Grid
-    from jbench._core.track import Track
+    from jbench._spec.learner import Grid
+    from jbench._spec.track import Track
 
 _OF_THE_MODEL, _OF_THE_BUDGET = ("width", "depth"), ("steps", "epochs", "batch_size")
 
 
-@recorded
+@users_frames()
+@loading()
 def scale(
     idea_fn: str | Idea | Mapping[str, Any],
     track: str | Track | Script | Callable[..., Track],
@@ -41,22 +48,24 @@ def scale(
     Example:
         >>> print(jbench.scale(gelu, "tabular", width=[16, 32, 64, 128]))
     """
+    call = Call(scale, locals())
     axis, values = _axis(options)
     options.pop(axis)
-    chosen, ideas = (
-        family_seeds(seeds, len(values)),
-        [baseline, idea_fn],
-    )
-    points = [_at(axis, value, track, ideas, options) for value in values]
+    chosen = family_seeds(seeds, len(values))
+    points = [_at(axis, value, track, [baseline, idea_fn], options) for value in values]
     if axis in _OF_THE_MODEL and not as_script(track):
         _require_growth(axis, points[0], points[-1], grid)
-    rows, trained = [], {}
-    for value, (sized, (rival, idea), settings) in zip(values, points, strict=True):
-        with open_runs(sized, **settings) as runs:
-            comparison = Comparison(runs, make_arms(runs, rival, {"idea": idea}, {"idea": grid}), chosen)
-            rows.append(Row(f"{axis}={value:g}", comparison.run()["idea"], size=value))
-            trained[rows[-1].label] = models(runs, comparison, comparison.arms[1])
-    return study_result(StudyEvidence("scale", rows, axis), trained)
+    labels, tables, models = [f"{axis}={value:g}" for value in values], [], {}
+    for label, (sized, (rival, idea), settings) in zip(labels, points, strict=True):
+        with open_backend(sized, settings) as backend:
+            experiment = Experiment(backend, Plan({"idea": idea}, chosen, rival, {"idea": grid}))
+            tables.append(experiment.run()["idea"])
+            models[label] = experiment.models("idea")
+    rows = [
+        Row(label, assemble(table), size=size)
+        for label, table, size in zip(labels, tables, values, strict=True)
+    ]
+    return study_result(StudyEvidence("scale", rows, axis), call, models)
 
 
 Point = tuple[Any, list[Any], dict[str, Any]]  # a track, its baseline and idea, and the options
@@ -80,7 +89,8 @@ def _at(axis: str, value: Any, track: Any, ideas: list[Any], options: dict[str, 
         if any(axis in (idea or {}) for idea in ideas):
             raise InputError(f"{axis} is the size that varies, so neither arm may set it.")
         return script.replace(defaults={**script.defaults, axis: value}), ideas, options
-    from jbench._training import arm, sizes
+    from jbench._spec import sizes
+    from jbench._spec.idea import unchanged
 
     if axis in _OF_THE_BUDGET:
         return get_track(track), ideas, options | {axis: whole_number(axis, value)}
@@ -96,15 +106,15 @@ def _at(axis: str, value: Any, track: Any, ideas: list[Any], options: dict[str, 
             f"The baseline of {track.name!r} has no part named {axis}. Give its model that field."
         )
     factor = whole_number(axis, value) / max(own)
-    return track, [sizes.resized(get_idea(idea or arm.unchanged), axis, factor) for idea in ideas], options
+    return track, [sizes.resized(get_idea(idea or unchanged), axis, factor) for idea in ideas], options
 
 
 def _require_growth(axis: str, smallest: Point, largest: Point, grid: Grid | None) -> None:
     """An arm that kept its size while the other grew would show a trend that is not there."""
-    with open_runs(smallest[0], **smallest[2]) as runs:
+    with open_backend(smallest[0], smallest[2]) as backend:
         for i, (name, own) in enumerate({"baseline": None, "idea": grid}.items()):
-            arms = [runs.arm(name, ideas[i], own, metric_only=True) for _, ideas, _ in (smallest, largest)]
-            if len({arm.n_params(arm.space.configs[0]) for arm in arms}) == 1:
+            arms = [backend.arm(name, ideas[i], own, metric_only=True) for _, ideas, _ in (smallest, largest)]
+            if backend.n_params(arms[0]) == backend.n_params(arms[1]):
                 raise InputError(
                     f"The {name}'s model does not change with {axis}. Build it from base.model.{axis}, or "
                     f"give the idea an argument named {axis}."

@@ -5,19 +5,25 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from jbench._api.calls import recorded
-from jbench._api.options import as_script, family_seeds, make_arms, models, open_runs, study_result
-from jbench._core.registry import TRACKS, Idea, get_idea, get_track
+from jbench._api.calls import Call
+from jbench._api.outcomes import study_result
+from jbench._backends.choice import as_script, open_backend
+from jbench._evidence.evidence import assemble
 from jbench._evidence.study import Row, StudyEvidence
-from jbench._report.study_results import Suite
-from jbench._script.script import Script
-from jbench._study.comparison import Comparison
+from jbench._plan.experiment import Experiment
+from jbench._plan.plan import Plan
+from jbench._plan.seeds import family_seeds
+from jbench._results.study_results import Suite
+from jbench._spec.registry import TRACKS, Idea, get_idea, get_track
+from jbench._spec.script import Script
 from jbench._support.errors import InputError, NotApplicable, UserCodeError
+from jbench._support.modules import loading
+from jbench._support.tracebacks import users_frames
 from jbench.tracks import GENERAL
 
 if TYPE_CHECKING:
-    from jbench._core.learner import Grid
-    from jbench._core.track import Track
+    from jbench._spec.learner import Grid
+    from jbench._spec.track import Track
 
 SETS = {
     "quick": list(GENERAL),
@@ -34,7 +40,8 @@ SETS = {
 }
 
 
-@recorded
+@users_frames()
+@loading()
 def suite(
     idea_fn: str | Idea | Mapping[str, Any],
     tracks: str | Sequence[str | Track | Script] = "quick",
@@ -56,39 +63,37 @@ def suite(
     Example:
         >>> print(jbench.suite(lambda base: base.replace(optimizer=optax.lion), "quick"))
     """
+    call = Call(suite, locals())
     named, skipped = _named(tracks)
     if not any(map(as_script, named.values())):
         get_idea(idea_fn)  # type: ignore[arg-type]  # a misspelt name is no reason to skip a track
-    chosen = family_seeds(seeds, len(named))
-    rows, trained, refusals = [], {}, []
+    plan = Plan({"idea": idea_fn}, family_seeds(seeds, len(named)), baseline, {"idea": grid})
+    tables, models, refusals = {}, {}, []
     for label, track in named.items():
-        with open_runs(track, **options) as runs:
+        with open_backend(track, options) as backend:
             try:
-                comparison = Comparison(
-                    runs, make_arms(runs, baseline, {"idea": idea_fn}, {"idea": grid}), chosen
-                )
+                experiment = Experiment(backend, plan)
             except (NotApplicable, InputError, UserCodeError) as refusal:
                 skipped[label] = str(refusal).partition("\n")[0]
                 refusals.append(refusal)
                 continue
-            rows.append(Row(label, comparison.run()["idea"]))
-            trained[label] = models(runs, comparison, comparison.arms[1])
-    if not rows:
+            tables[label] = experiment.run()["idea"]
+            models[label] = experiment.models("idea")
+    if not tables:
         raise refusals[0]
-    return study_result(StudyEvidence("suite", rows, skipped=skipped), trained)
+    rows = [Row(label, assemble(table)) for label, table in tables.items()]
+    return study_result(StudyEvidence("suite", rows, skipped=skipped), call, models)
 
 
 def _named(tracks: Any) -> tuple[dict[str, Any], dict[str, str]]:
     """The tracks by label, and why any of a named set is not available."""
     sets = SETS | {"all": TRACKS.built_in}
     is_set, found, missing = isinstance(tracks, str) and tracks in sets, [], {}
-    for track in (
-        sets[tracks]
-        if is_set
-        else [tracks]
-        if isinstance(tracks, str) or not hasattr(tracks, "__iter__")
-        else tracks
-    ):
+    if is_set:
+        tracks = sets[tracks]
+    elif isinstance(tracks, str) or not hasattr(tracks, "__iter__"):
+        tracks = [tracks]
+    for track in tracks:
         try:
             found.append(as_script(track) or get_track(track))
         except InputError as error:

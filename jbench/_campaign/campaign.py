@@ -10,10 +10,10 @@ from jbench._campaign.cluster import Cluster
 from jbench._campaign.folder import LEADERBOARDS, Folder
 from jbench._campaign.jobs import Job
 from jbench._campaign.leaderboard import Campaign
-from jbench._campaign.rounds import Rounds, require_inputs
+from jbench._campaign.rounds import Rounds, require_inputs, require_resumable
 from jbench._campaign.workers import Workers, worker_environments
+from jbench._plan.seeds import choose_seeds
 from jbench._stats.paired import check_thresholds
-from jbench._study.seeds import choose_seeds
 from jbench._support.errors import InputError, is_number, one_of, whole_number
 from jbench._support.files import PathLike, parse_size
 from jbench._support.pickling import pickled
@@ -77,7 +77,6 @@ def campaign(
         raise InputError("Give the budget as epochs or as steps, not both.")
     budget = {"epochs": epochs, "steps": steps, "batch_size": batch_size}
     options = {name: whole_number(name, value) for name, value in budget.items() if value is not None} | {
-        "margin": margin,
         "metric": metric,
         "precision": one_of("precision", precision, ("highest", "high", "default")),
     }
@@ -87,6 +86,7 @@ def campaign(
     shared: dict[str, Any] = {
         "x64": sys.modules["jax"].config.jax_enable_x64 if "jax" in sys.modules else None,
         "baseline": None if baseline is None else portable.pack_baseline(baseline),
+        "margin": margin,
         "grid": None if grid is None else pickled(grid),
     }
     jobs = [
@@ -94,6 +94,7 @@ def campaign(
     ]
     folder = Folder(out)
     folder.require_usable()
+    require_resumable(folder, packed[1])
     with contextlib.ExitStack() as stack:
         pool = Cluster(ray, cache, limit) if ray else Workers(cache, limit, worker_environments(count, limit))
         stack.callback(pool.close)

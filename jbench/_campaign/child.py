@@ -15,25 +15,26 @@ from pathlib import Path
 import jax
 import psutil
 
-from jbench._campaign import fingerprints
+from jbench._backends.cache import DiskCache
+from jbench._backends.choice import open_backend
+from jbench._backends.protocol import Fingerprint
 from jbench._campaign.jobs import Job, Outcome
 from jbench._campaign.portable import Portable
 from jbench._campaign.shared_cache import SharedCache
-from jbench._core.metrics import NAMED
-from jbench._core.registry import Idea, get_idea, get_track
-from jbench._core.signature import without_lr
-from jbench._core.track import Track
-from jbench._engine.cache import DiskCache
-from jbench._formats import write
-from jbench._study.comparison import Comparison
+from jbench._evidence.evidence import assemble
+from jbench._plan.experiment import Experiment
+from jbench._plan.plan import Plan
+from jbench._report import write
+from jbench._spec import stacking
+from jbench._spec.metrics import NAMED
+from jbench._spec.registry import Idea, get_idea, get_track
+from jbench._spec.track import Track
 from jbench._support.errors import Failure, NotApplicable, failure, suggest
+from jbench._support.files import digest
 from jbench._support.machine import collect_seldom
-from jbench._support.modules import loading
+from jbench._support.modules import loading, sources_digest
 from jbench._support.pickling import pickled, unpickled
 from jbench._support.tracebacks import users_frames
-from jbench._training import stacking
-from jbench._training.challenge import challenged
-from jbench._training.track_runs import TrackRuns
 
 _MAX_SHARED_BYTES = 64 * 2**20
 _GROWTH = 1.3  # past this multiple of its size after its first job, the process is replaced
@@ -77,9 +78,6 @@ def _compare(job: Job, cache: DiskCache) -> Outcome:
     for key, blob in (job.runs or {}).items():
         if not cache.has(key):
             cache.write(key, blob)
-    options = dict(job.options)
-    margin, wants_challenge = options.pop("margin", None), options.pop("challenge", False)
-    match = options.pop("match", None)
     with loading(), contextlib.ExitStack() as stack:
 
         def idea_in(portable: Portable) -> Idea:
@@ -90,33 +88,52 @@ def _compare(job: Job, cache: DiskCache) -> Outcome:
         baseline = job.baseline and idea_in(job.baseline)
         track = stack.enter_context(job.track.opened())
         if job.idea is None:
-            return _looked_up(get_track(track), options.get("metric"))
+            return _looked_up(get_track(track), job.options.get("metric"))
         promoted = [(idea_in(step.idea), unpickled(step.setting)) for step in job.promoted]
         grid = job.grid and unpickled(job.grid)
+        labels = {"idea": job.idea.label}
+        if job.baseline:
+            labels["baseline"] = job.baseline.label
         if job.is_total:
             idea, grid = stacking.all_promoted(promoted), None
         elif promoted:
             track, baseline = stacking.built_on(get_track(track), promoted)
-        runs = stack.enter_context(TrackRuns(track, progress=False, cache=cache, **options))
-        arms = [runs.arm("baseline", baseline), runs.arm("idea", idea, grid)]
-        comparison = Comparison(runs, arms, job.seeds, margin)
-        marks = fingerprints.of(runs, comparison)
+            labels["baseline"] = " + ".join(step.idea.label for step in job.promoted)
+        plan = Plan(
+            {"idea": idea},
+            job.seeds,
+            baseline,
+            {"idea": grid},
+            margin=job.margin,
+            challenge=job.challenge,
+            labels=labels,
+        )
+        backend = stack.enter_context(open_backend(track, {**job.options, "progress": False, "cache": cache}))
+        experiment = Experiment(backend, plan)
+        marks = _marks(plan, backend.fingerprint(experiment.arms))
         if job.code not in (None, marks["code"]):
             return Outcome("edited")
         if marks["fingerprint"] == job.known:
             return Outcome("unchanged")
-        if match:
-            comparison = Comparison(runs, runs.matched(arms, match), job.seeds, margin)
-        found = comparison.run()["idea"]
-        found = challenged(runs, comparison, found) if wants_challenge else found
-        setting = pickled(without_lr(comparison.tuner.typical(comparison.arms[1]).trial.config))
-    rival = job.baseline.label if job.baseline else found.baseline.name
-    names = {"idea": job.idea.label, "baseline": rival}
-    if promoted and not job.is_total:
-        names["baseline"] = " + ".join(step.idea.label for step in job.promoted)
-    renamed = {arm.role: dataclasses.replace(arm, name=names[arm.role]) for arm in found.arms}
-    report = write.stamped(write.report(dataclasses.replace(found, **renamed)), **marks)  # type: ignore[arg-type]
-    return Outcome("done", report, runs=_new_runs(job, comparison, cache), setting=setting)
+        if job.match:  # its code is still that of the arms as they were screened
+            experiment = Experiment(backend, dataclasses.replace(plan, match=job.match))
+        table, setting = experiment.run()["idea"], pickled(experiment.setting("idea"))
+        runs = _new_runs(job, backend.cache_keys(experiment.arms[0]), cache)
+    if job.confirms:
+        marks["confirms"] = job.confirms
+    return Outcome("done", write.report(assemble(table), marks=marks), runs=runs, setting=setting)
+
+
+def _marks(plan: Plan, arms: Fingerprint) -> dict[str, str]:
+    """The `fingerprint` covers all that the result depends on, and the `code` all but the seeds.
+
+    A program that calls the host has a new fingerprint each time, and its code is that of the user's files.
+    """
+    content = [plan.margin, plan.min_effect, *arms.content]
+    return {
+        "fingerprint": digest([plan.seeds, content]),
+        "code": digest(content) if arms.is_pure else sources_digest(),
+    }
 
 
 def _looked_up(track: Track, metric: str | None) -> Outcome:
@@ -126,11 +143,11 @@ def _looked_up(track: Track, metric: str | None) -> Outcome:
     return Outcome("skipped", error=failure("input", f"Unknown metric {metric!r}. {suggest(metric, names)}"))
 
 
-def _new_runs(job: Job, comparison: Comparison, cache: DiskCache) -> dict[str, bytes]:
+def _new_runs(job: Job, keys: set[str], cache: DiskCache) -> dict[str, bytes]:
     if job.runs is None:
         return {}
     found, size = {}, sum(map(len, job.runs.values()))
-    for key in comparison.arms[0].cost.asked - job.runs.keys():
+    for key in keys - job.runs.keys():
         if (entry := cache.read(key)) and (size := size + len(entry)) <= _MAX_SHARED_BYTES:
             found[key] = entry
     return found

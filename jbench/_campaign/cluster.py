@@ -87,7 +87,8 @@ class Cluster:
                     waiting.insert(0, job)
                     continue
                 self._baselines[job.track.label] |= outcome.runs
-                trained |= {job.track.label} if outcome.status == "done" else set()
+                if outcome.status == "done":
+                    trained.add(job.track.label)
                 yield job, outcome
 
     def close(self) -> None:

@@ -12,10 +12,11 @@ from typing import Any
 import filelock
 
 from jbench._campaign.jobs import Outcome
-from jbench._formats import read, write
-from jbench._formats.fields import items, number, table, text
-from jbench._report.load import load
-from jbench._report.result import Result
+from jbench._report import read
+from jbench._report.fields import items, number, table, text
+from jbench._results.load import load
+from jbench._results.result import Result
+from jbench._runs.task import Task
 from jbench._support.errors import InputError, failure
 from jbench._support.files import TEMPORARY, PathLike, digest, write_text
 
@@ -102,6 +103,17 @@ class Folder:
         except InputError:
             return None
 
+    def built_in_task(self, track: str) -> Task | None:
+        """The built-in track that this name meant, when an idea was screened here against its own baseline."""
+        stem = self.file(SCREENING, "", track).stem.split("--")[1]
+        for file in self.path.glob(f"{SCREENING}/*--{stem}--*.json"):
+            with contextlib.suppress(InputError):
+                evidence = load(file)._evidence
+                is_built_in = not evidence.provenance.environment.custom_track
+                if is_built_in and file == self.file(SCREENING, evidence.idea.name, track):
+                    return evidence.task
+        return None
+
     def second_rounds_besides(self, cells: Iterable[tuple[str, str]]) -> int:
         """How many other candidates, and earlier versions of any, have had a second round here."""
         own = {self.file(CONFIRMATION, *cell) for cell in cells}
@@ -134,7 +146,7 @@ class Folder:
             )
         return is_setback
 
-    def record(self, stage: str, idea: str, track: str, outcome: Outcome, extra: dict[str, Any]) -> None:
+    def record(self, stage: str, idea: str, track: str, outcome: Outcome) -> None:
         """Save an outcome. A failure leaves an earlier report in place, and hides it from the leaderboard."""
         setback, page = self._setback_file(stage, idea, track), self.file(stage, idea, track, ".html")
         if self.record_setback(stage, idea, track, outcome):
@@ -145,7 +157,7 @@ class Folder:
         if outcome.report is not None:
             page.unlink(missing_ok=True)
             self._keep_earlier(stage, idea, track, read.stamp(outcome.report, "code"))
-            Result(write.stamped(outcome.report, **extra)).save(self.file(stage, idea, track))
+            Result(outcome.report).save(self.file(stage, idea, track))
         setback.unlink(missing_ok=True)
         if not page.exists() and (result := self.result(stage, idea, track)):
             write_text(page, result._page(("differences", "challenges")))

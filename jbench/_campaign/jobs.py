@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from jbench._campaign.portable import Portable
-from jbench._study.seeds import Seeds
+from jbench._plan.seeds import Seeds
 from jbench._support.errors import failure
 
 
@@ -21,12 +21,13 @@ class Job:
     """One comparison. Without an idea, it only looks up the track and the baseline.
 
     Attributes:
-        options: Further arguments of `compare`.
+        options: The arguments of `compare` that open its backend.
         timeout: Its limit in seconds.
         known: The fingerprint of the report already saved for it, if any.
         x64: The campaign's 64-bit setting.
         runs: The baseline's cache entries made elsewhere; None where workers share a cache.
         code: In a later round, what the arms computed when they were screened.
+        confirms: In a later round, the fingerprint of that screening.
         baseline: The idea to compare against, until one is promoted.
         grid: The idea's, pickled.
         promoted: The ideas that the baseline is made of, in order.
@@ -46,6 +47,10 @@ class Job:
     grid: bytes | None = None
     promoted: Sequence[Promoted] = ()
     is_total: bool = False
+    confirms: str | None = None
+    margin: float | None = None
+    match: str | None = None
+    challenge: bool = False
 
     @property
     def cell(self) -> tuple[str, str]:

@@ -10,8 +10,8 @@ from jbench._campaign import second_round
 from jbench._campaign.folder import CHALLENGE, CONFIRMATION, PROMOTION, SCREENING, Folder, stamp
 from jbench._campaign.promotions import EARNED, TOTAL, Attempt, Promotions
 from jbench._evidence.challenges import sentence
-from jbench._report.load import load
-from jbench._report.result import Result
+from jbench._results.load import load
+from jbench._results.result import Result
 from jbench._stats.paired import BETTER, NO_WIN, WORSE
 from jbench._support.errors import InputError, suggest
 from jbench._support.files import PathLike, write_text
@@ -146,8 +146,8 @@ class Campaign:
             "verdict": result.verdict,
             "trusted": result.trusted,
             "mechanism_ok": result.mechanism_ok,
-            "metric": result._evidence.metric,
-            "direction": result._evidence.direction,
+            "metric": result._evidence.task.metric,
+            "direction": result._evidence.task.direction,
             "n_seeds": result.comparison.n_pairs,
             "p_value": result.p_value,
             **_effect(result),

@@ -15,7 +15,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from jbench._core.registry import IDEAS, TRACKS, Registry, get_idea, get_track, split_reference
+from jbench._campaign.definitions import source_of
+from jbench._spec.registry import IDEAS, TRACKS, Registry, get_idea, get_track, split_reference
 from jbench._support.errors import InputError, suggest
 from jbench._support.modules import origin
 from jbench._support.names import name_of, split_arguments
@@ -30,6 +31,7 @@ class Portable:
 
     Attributes:
         file: Text, since a Windows path cannot be unpickled elsewhere. With `sources` it is only a name.
+        definition: For a pickled function, its source under `name`, if it can be written as a file.
         sources: For a machine without `file`, its source and its Python neighbours', by relative path.
     """
 
@@ -38,6 +40,7 @@ class Portable:
     file: str | None = None
     sources: Mapping[str, bytes] | None = None
     pickled: bytes | None = None
+    definition: str | None = None
     fault: str | None = None
 
     @contextlib.contextmanager
@@ -108,7 +111,7 @@ def _labelled(given: Any) -> list[tuple[str, Any]]:
     if isinstance(given, Mapping):
         return [(str(label), item) for label, item in given.items()]
     several = hasattr(given, "__iter__") and not isinstance(given, str)
-    return [("", item) for item in (given if several else [given])]
+    return [("", item) for item in given] if several else [("", given)]
 
 
 def _is_known(name: str, path: Path) -> bool:
@@ -131,9 +134,12 @@ def _pack(label: str, item: Any, registry: Registry) -> Portable:
     if registry is IDEAS and (place := origin(value)):
         return Portable(label, place[1], str(place[0]))
     try:
-        return Portable(label, pickled=pickled(value))
+        blob = pickled(value)
     except Exception as error:
         return Portable(label, fault=f"The {registry.kind} cannot be sent to a worker process: {error}.")
+    if definition := source_of(value):
+        return Portable(label, name_of(value), pickled=blob, definition=definition)
+    return Portable(label, pickled=blob)
 
 
 def _existing(file: Path) -> Path:
@@ -186,8 +192,9 @@ def _neighbours(folder: Path) -> dict[str, bytes]:
     """The modules in a folder and the packages that they name, smallest first, up to a limit."""
     files = [file for file in folder.glob("*.py") if file.is_file()]
     named = {word.decode() for file in files for word in re.findall(rb"\w+", file.read_bytes())}
-    for package in (own for own in folder.iterdir() if own.is_dir() and own.name != "jbench"):
-        if package.name in named or (package / "__init__.py").is_file():
+    for package in folder.iterdir():
+        is_package = package.is_dir() and (package.name in named or (package / "__init__.py").is_file())
+        if is_package and package.name != "jbench":
             files += [file for file in package.rglob("*.py") if file.is_file()]
     sources, size = {}, 0
     for file in sorted(files, key=lambda file: file.stat().st_size):

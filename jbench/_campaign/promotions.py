@@ -8,22 +8,26 @@ the chance that the next promotion is a false one, however many ideas are tried.
 import dataclasses
 import json
 import pickle
+import sys
 from pathlib import Path
 from typing import Any
 
 from jbench._campaign import second_round
 from jbench._campaign.jobs import Promoted
 from jbench._campaign.portable import Portable
-from jbench._report.load import load
-from jbench._report.result import Result
+from jbench._plan import seeds
+from jbench._plan.seeds import MAX_TUNING, Seeds
+from jbench._results.load import load
+from jbench._results.result import Result
 from jbench._stats.paired import ALPHA
-from jbench._study import seeds
-from jbench._study.seeds import MAX_TUNING, Seeds
 from jbench._support.errors import InputError
 from jbench._support.files import write_bytes, write_text
+from jbench._support.pickling import holds_bytecode
 
 EARNED, TOTAL = "earned", "total"
 _FIRST_ROUND = 10  # of seeds
+_PYTHON = "{}.{}".format(*sys.version_info)
+_DEFINITION = "promoted_idea.py"
 
 
 def level(failures: int) -> float:
@@ -37,8 +41,9 @@ class Attempt:
 
     Attributes:
         code: What the arms computed when the idea was screened.
-        name, file: How to find the idea among the sources that are kept; neither, if it is a pickle.
+        name, file: How to find the idea among the sources that are kept, if any are.
         promoted: None until it is decided.
+        python: The version that made its pickles, such as "3.13". If it is None, its report has that.
     """
 
     path: Path
@@ -49,6 +54,7 @@ class Attempt:
     name: str
     file: str | None
     promoted: bool | None = None
+    python: str | None = None
 
     def seeds(self, screening: Seeds, kind: str) -> Seeds:
         n = len(second_round.fresh_seeds(screening).test)
@@ -56,14 +62,15 @@ class Attempt:
         return seeds.fresh_seeds(screening, round_, n, MAX_TUNING)
 
     def kept(self) -> Portable:
-        """The idea as it was then, whatever has become of its file."""
+        """The idea as it was then, whatever has become of its file. Another Python takes its source."""
+        is_pickled = (self.path / "idea.pickle").exists() or not self.name
+        if is_pickled and (not self.file or self._is_runnable(self._read("idea.pickle"))):
+            return Portable(self.idea, pickled=self._pickle("idea.pickle"))
         sources = {f.relative_to(self.path / "source").as_posix(): f.read_bytes() for f in self._sources()}
-        if self.file:
-            return Portable(self.idea, self.name, self.file, sources)
-        return Portable(self.idea, self.name, pickled=None if self.name else self._read("idea.pickle"))
+        return Portable(self.idea, self.name, self.file, sources)
 
     def step(self) -> Promoted:
-        return Promoted(self.kept(), self._read("setting.pickle"))
+        return Promoted(self.kept(), self._pickle("setting.pickle"))
 
     def result(self, kind: str) -> Result | None:
         return load(file) if (file := self.path / f"{kind}.json").exists() else None
@@ -84,6 +91,23 @@ class Attempt:
         fields = {name: value for name, value in vars(self).items() if name != "path"}
         write_text(self.path / "attempt.json", json.dumps(fields, indent=1))
         return self
+
+    def _is_runnable(self, blob: bytes) -> bool:
+        return not holds_bytecode(blob) or self._made_under() in (_PYTHON, None)
+
+    def _made_under(self) -> str | None:
+        if self.python or not (earned := self.result(EARNED)):
+            return self.python
+        version = earned._evidence.provenance.environment.versions.get("python")
+        return version and str(version).rpartition(".")[0]
+
+    def _pickle(self, name: str) -> bytes:
+        if not self._is_runnable(blob := self._read(name)):
+            raise InputError(
+                f"The promoted idea {self.idea!r} holds code that only Python {self._made_under()} can run, "
+                f"and {self.path} has no source for it. Go on under that Python, or start a new folder."
+            )
+        return blob
 
     def _sources(self) -> list[Path]:
         return list(self.path.glob("source/**/*.py"))
@@ -115,16 +139,23 @@ class Promotions:
         """A new attempt, or one that was cut off. None if this code has had its attempt."""
         own = self.attempts(track)
         since = own[max((i + 1 for i, attempt in enumerate(own) if attempt.promoted), default=0) :]
-        for attempt in (attempt for attempt in since if attempt.code == code):
-            return attempt if attempt.promoted is None else None
+        for attempt in since:
+            if attempt.code == code:
+                return attempt if attempt.promoted is None else None
         last = max((int(f.name) for f in self._folder.glob("*") if f.name.isdigit()), default=0)
         path, idea = self._folder / f"{last + 1:04d}", idea.portable({})
-        files = {f"source/{name}": source for name, source in (idea.sources or {}).items()}
+        files, file = {f"source/{name}": source for name, source in (idea.sources or {}).items()}, idea.file
+        if idea.pickled:
+            files["idea.pickle"] = idea.pickled
+        if idea.definition:
+            files[f"source/{_DEFINITION}"], file = idea.definition.encode(), _DEFINITION
         path.mkdir(parents=True)
-        for name, content in (files | ({"idea.pickle": idea.pickled} if idea.pickled else {})).items():
+        for name, content in files.items():
             (path / name).parent.mkdir(parents=True, exist_ok=True)
             write_bytes(path / name, content)
-        return Attempt(path, idea.label, track, code, level(len(since)), idea.name, idea.file).saved()
+        return Attempt(
+            path, idea.label, track, code, level(len(since)), idea.name, file, python=_PYTHON
+        ).saved()
 
 
 def _damaged(file: Path, reason: str | None) -> InputError:

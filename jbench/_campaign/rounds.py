@@ -8,8 +8,10 @@ from jbench._campaign import promotions, second_round
 from jbench._campaign.folder import CHALLENGE, CONFIRMATION, PROMOTION, SCREENING, Folder, stamp
 from jbench._campaign.jobs import Job, Outcome
 from jbench._campaign.leaderboard import Campaign
+from jbench._campaign.portable import Portable
 from jbench._campaign.promotions import Attempt, Promotions
-from jbench._study.seeds import Seeds
+from jbench._plan.seeds import Seeds
+from jbench._spec.registry import get_track
 from jbench._support.errors import InputError
 from jbench._support.progress import Progress
 
@@ -36,6 +38,22 @@ def require_inputs(pool: Pool, jobs: Sequence[Job]) -> None:
     for outcome in outcomes:
         if outcome.error.get("kind") == "input" and (outcome.status == "failed" or none_has_metric):
             raise InputError(outcome.error["message"])
+
+
+def require_resumable(folder: Folder, tracks: Sequence[Portable]) -> None:
+    """Refuse, before the folder is touched, what cannot go on from its results and promotions."""
+    for track in tracks:
+        for attempt in Promotions(folder.path).made(track.label):
+            attempt.step()
+        if not (task := folder.built_in_task(track.label)):
+            continue
+        try:
+            get_track(f"{task.name}@{task.version or 1}")  # the first release's reports have no version
+        except InputError as error:
+            raise InputError(
+                f"The campaign in {folder.path} cannot go on, since its results are of another version of "
+                f"{track.label}. {error} A campaign on the new version needs a new folder."
+            ) from None
 
 
 class Rounds:
@@ -66,7 +84,7 @@ class Rounds:
             if not cells:
                 return
         for cell in cells:
-            self._folder.record(CONFIRMATION, *cell, Outcome.failed("input", _UNSTEADY), {})
+            self._folder.record(CONFIRMATION, *cell, Outcome.failed("input", _UNSTEADY))
 
     def promote(self, any_work: bool) -> None:
         """On each track, the best confirmed win that earns it becomes the baseline."""
@@ -76,12 +94,11 @@ class Rounds:
         for row in rows:
             job = self._jobs[row["idea"], row["track"]]
             if not any_work and self._does_more_work(job):
-                job = dataclasses.replace(
-                    job, options={**job.options, "match": "work"}, timeout=4 * job.timeout
-                )
+                job = dataclasses.replace(job, match="work", timeout=4 * job.timeout)
             if job.idea and row["track"] not in done:
                 attempt = self._promotions.begin(job.idea, row["track"], self._screened(job.cell, "code"))
-                done |= {row["track"]} if attempt and self._is_earned(job, attempt) else set()
+                if attempt and self._is_earned(job, attempt):
+                    done.add(row["track"])
 
     def measure_totals(self) -> None:
         """The newest baseline against the first, on seeds of their own: gains are never summed."""
@@ -99,7 +116,7 @@ class Rounds:
 
     def _does_more_work(self, job: Job) -> bool:
         screened = self._folder.result(SCREENING, *job.cell)
-        works = [arm.whole_work for arm in screened._evidence.arms] if screened else [0.0, 0.0]
+        works = [arm.details.whole_work for arm in screened._evidence.arms] if screened else [0.0, 0.0]
         return works[1] > _MORE_WORK * works[0]
 
     def _is_earned(self, job: Job, attempt: Attempt) -> bool:
@@ -109,7 +126,7 @@ class Rounds:
             outcome = Outcome.failed(
                 "input", "Its copy in the campaign's folder is other code than was screened."
             )
-        self._folder.record(PROMOTION, *job.cell, dataclasses.replace(outcome, report=None), {})
+        self._folder.record(PROMOTION, *job.cell, dataclasses.replace(outcome, report=None))
         if outcome.error.get("kind") in _LOST:  # it stays undecided, so that the next campaign does it again
             return False
         return bool(attempt.decided(outcome.report, outcome.setting).promoted)
@@ -128,8 +145,7 @@ class Rounds:
             if outcome.status == "edited":
                 edited.append(job.cell)
             else:
-                follows = {} if stage == SCREENING else {"confirms": self._screened(job.cell)}
-                self._folder.record(stage, *job.cell, outcome, follows)
+                self._folder.record(stage, *job.cell, outcome)
             self._progress.advance(1)
         return edited
 
@@ -138,11 +154,12 @@ class Rounds:
         if stage == SCREENING:
             return dataclasses.replace(job, known=stamp(saved))
         known = stamp(saved) if stamp(saved, "confirms") == self._screened(cell) else None
-        job = dataclasses.replace(job, known=known, code=self._screened(cell, "code"))
+        job = dataclasses.replace(
+            job, known=known, code=self._screened(cell, "code"), confirms=self._screened(cell)
+        )
         if stage == CONFIRMATION:
             return self._on(job, second_round.fresh_seeds(job.seeds))
-        options = {**job.options, "challenge": True}
-        return dataclasses.replace(job, options=options, timeout=_CHALLENGE_COST * job.timeout)
+        return dataclasses.replace(job, challenge=True, timeout=_CHALLENGE_COST * job.timeout)
 
     def _on(self, job: Job, seeds: Seeds) -> Job:
         allowed = job.timeout * len(seeds.test + seeds.tuning) / len(job.seeds.test + job.seeds.tuning)

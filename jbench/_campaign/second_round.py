@@ -7,10 +7,10 @@ again, with its baseline, on fresh seeds, and corrected for the number of such w
 
 from collections.abc import Sequence
 
+from jbench._plan import seeds
+from jbench._plan.seeds import MAX_TUNING, Seeds
 from jbench._stats.multiple import holm
 from jbench._stats.paired import ALPHA, BETTER
-from jbench._study import seeds
-from jbench._study.seeds import MAX_TUNING, Seeds
 
 MIN_TEST_SEEDS = 24
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import filelock
 
-from jbench._engine.cache import DiskCache
+from jbench._backends.cache import DiskCache
 
 
 class SharedCache(DiskCache):

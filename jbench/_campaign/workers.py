@@ -61,9 +61,10 @@ class Workers:
         """Outcomes as they end."""
         crowded_out: list[Job] = []
         yield from self._run(jobs, len(self._environments), crowded_out)
-        for slot in list(self._processes) if crowded_out else ():
-            self._stop(slot)
-        yield from self._run(crowded_out, 1, [])
+        if crowded_out:
+            for slot in list(self._processes):
+                self._stop(slot)
+            yield from self._run(crowded_out, 1, [])
 
     def close(self) -> None:
         for slot in list(self._processes):

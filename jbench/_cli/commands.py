@@ -11,12 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import jbench
+from jbench._backends.cache import SCRIPT_RUNS, DiskCache
 from jbench._cli import values
 from jbench._cli.output import StandardOutput
-from jbench._core.registry import IDEAS, TRACKS, split_reference
-from jbench._engine.cache import DiskCache
-from jbench._report.document import check_ending
-from jbench._script.script_runs import FOLDER
+from jbench._results.document import check_ending
+from jbench._spec.registry import IDEAS, TRACKS, split_reference
 from jbench._support.errors import InputError
 from jbench._support.files import check_writable, format_size
 from jbench._support.modules import loading
@@ -155,12 +154,12 @@ def run_cache(arguments: Namespace, output: StandardOutput) -> None:
     if arguments.action == "clear":
         try:
             cache.trim(0)
-            shutil.rmtree(cache.folder / FOLDER, ignore_errors=True)
+            shutil.rmtree(cache.folder / SCRIPT_RUNS, ignore_errors=True)
         except OSError as error:
             raise InputError(f"Cannot empty {cache.folder}: {error.strerror}.") from error
     count, size = cache.usage()
     usage = f"{count:,} entries, {format_size(size)} of at most {format_size(cache.limit)}"
-    if n_runs := len(list((cache.folder / FOLDER).glob("*.json"))):
+    if n_runs := len(list((cache.folder / SCRIPT_RUNS).glob("*.json"))):
         usage += f"; and {n_runs:,} runs of scripts"
     output.print(terminal.plain(f"{cache.folder}: {usage}"))
 
@@ -192,11 +191,15 @@ def _track(arguments: Namespace) -> Any:
         found = TRACKS.get(name)
         train = found if isinstance(found, jbench.Script) or flags.get("direction") else None
     if train is None:
-        for flag in (flag for flag in (*_OF_A_SCRIPT, "timeout") if flags.get(flag)):
-            raise InputError(f"--{flag} is for a script. If {name} is a training function, give --direction.")
+        for flag in (*_OF_A_SCRIPT, "timeout"):
+            if flags.get(flag):
+                raise InputError(
+                    f"--{flag} is for a script. If {name} is a training function, give --direction."
+                )
         return _opened([name], arguments)[0]
     fields = {flag: value for flag in ("metric", "direction", "lrs", "timeout") if (value := flags.pop(flag))}
-    fields |= {"executor": IDEAS.get(arguments.executor)} if arguments.executor else {}
+    if arguments.executor:
+        fields["executor"] = IDEAS.get(arguments.executor)
     defaults = values.assignments(arguments.default or ())
     if isinstance(train, jbench.Script):
         return train.replace(defaults={**train.defaults, **defaults}, **fields)
@@ -227,8 +230,10 @@ def _opened(names: Sequence[str], arguments: Namespace) -> list[Any]:
         if not given or not os.path.isfile(name):
             return jbench.Track.from_text(name) if name.lower().endswith(".txt") else name
         options: dict[str, Any] = given | {"csv": values.assignments(given.get("csv", ()))}
-        options |= {"missing": list(map(values.literal, given["missing"]))} if "missing" in given else {}
-        options |= {"positive": values.literal(given["positive"])} if "positive" in given else {}
+        if "missing" in given:
+            options["missing"] = list(map(values.literal, given["missing"]))
+        if "positive" in given:
+            options["positive"] = values.literal(given["positive"])
         track = jbench.Track.from_table(name, **options)
         print(*map(terminal.plain, repr(track).split("\n")), sep="\n")
         return track

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from typing import Any
 
 import jbench
-from jbench._core.recipe import parts_of
-from jbench._core.registry import TRACKS
-from jbench._core.signature import Signature
-from jbench._formats.find import strict
-from jbench._study import provenance
+from jbench._data.batch import described_shapes, written_shapes
+from jbench._models.model import parts_of
+from jbench._report.find import strict
+from jbench._spec import describe
+from jbench._spec.registry import TRACKS, is_built_in
+from jbench._spec.signature import Signature
 from jbench._support.errors import Failure
 from jbench._support.names import name_of
-from jbench._training.preview import shapes, written
 from jbench._views import terminal
 
 _SIZES = ("epochs", "batch_size", "n_train", "n_val", "n_test", "lrs")
@@ -48,12 +48,15 @@ def _track(name: str) -> dict[str, Any]:
     track, make = jbench.get_track(name), TRACKS.get(name)
     base, takes = track.baseline, inspect.signature(make).parameters.values() if callable(make) else ()
     model = getattr(base, "model", base)
-    x, y = map(shapes, base.spec)
+    x, y = map(described_shapes, base.spec)
+    kind = ""
+    if is_built_in(track):
+        kind = "general" if name in jbench.tracks.GENERAL else "probe"
     return {
-        "kind": "general" if name in jbench.tracks.GENERAL else "probe" if track.version else "",
+        "kind": kind,
         "domain": track.domain,
         "structure": track.structure,
-        "shapes": f"{written(x)} -> {written(y)}",
+        "shapes": f"{written_shapes(x)} -> {written_shapes(y)}",
         "metrics": ", ".join(f"{metric.name} ({metric.direction})" for metric in track.metrics),
         "baseline": f"{name_of(model)}, {track._total_steps:,} steps on {track.n_train:,} examples",
         "version": track.version,
@@ -62,8 +65,8 @@ def _track(name: str) -> dict[str, Any]:
         "n_outputs": base.n_outputs,
         "directions": {metric.name: metric.direction for metric in track.metrics},
         "floors": dict(track.floors),
-        "parts": provenance.config(parts_of(model)),
-        "arguments": provenance.config({p.name: None if p.default is p.empty else p.default for p in takes}),
+        "parts": describe.config(parts_of(model)),
+        "arguments": describe.config({p.name: None if p.default is p.empty else p.default for p in takes}),
         "budget": {"steps": track._total_steps} | {size: getattr(track, size) for size in _SIZES},
     }
 
@@ -74,7 +77,7 @@ def _idea(name: str) -> dict[str, Any]:
     return {
         "does": (inspect.getdoc(idea) or "").partition("\n")[0],
         "takes": ", ".join(f"{key}={value!r}" for key, value in defaults.items()),
-        "defaults": provenance.config(defaults),
+        "defaults": describe.config(defaults),
     }
 
 

@@ -71,6 +71,9 @@ def _explained(error: BaseException) -> tuple[str, dict[str, Any], int]:
     if not isinstance(error, Failure):
         found = failure("internal", f"{type(error).__name__}: {error}")
         return "".join(traceback.format_exception(error)), found, 3
-    frames = traceback.format_exception(error.__cause__) if isinstance(error, UserCodeError) else []
-    unfit = "the idea does not fit this track: " * isinstance(error, NotApplicable)
-    return "".join([*frames, "\n" * bool(frames), f"jbench: {unfit}{error}"]), error.to_dict(), 2
+    text = f"jbench: {error}"
+    if isinstance(error, NotApplicable):
+        text = f"jbench: the idea does not fit this track: {error}"
+    elif isinstance(error, UserCodeError) and error.__cause__:
+        text = "".join([*traceback.format_exception(error.__cause__), "\n", text])
+    return text, error.to_dict(), 2

@@ -19,7 +19,7 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
         {"metavar": "IDEA"},
     ),
     "track": (
-        "a name such as tabular, tabular@1 or 'recall(pairs=6)'; file.py:name; a table; a .txt file; or a "
+        "a name such as tabular or 'recall(pairs=6)'; file.py:name; a table; a .txt file; or a "
         "script: file.py:function with --direction, or a quoted command with {seed} and {lr}",
         {"metavar": "TRACK"},
     ),

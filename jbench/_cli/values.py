@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from jbench._core.ranges import LogUniform, Uniform
+from jbench._spec.ranges import LogUniform, Uniform
 from jbench._support.errors import InputError
 
 _RANGE = re.compile(r"(?:jbench\.)?(log)?uniform(\(.*\))", re.IGNORECASE)
@@ -47,11 +47,11 @@ def grid(texts: Sequence[str] | None) -> Any:
 
 def tracks(texts: Sequence[str]) -> list[str]:
     """Commas separate them too, except in a path and among a track's arguments."""
-    return [
-        name
-        for text in texts
-        for name in ([text] if ".py:" in text or os.path.isfile(text) else re.split(r",(?![^(]*\))", text))
-    ]
+    names: list[str] = []
+    for text in texts:
+        is_path = ".py:" in text or os.path.isfile(text)
+        names += [text] if is_path else re.split(r",(?![^(]*\))", text)
+    return names
 
 
 def sizes(text: str) -> dict[str, Any]:

@@ -111,7 +111,8 @@ def _split(
                 f"{seen:,} test rows are copies of training rows, which favours a model that memorises. Drop "
                 "them."
             )
-        return None, f"; {seen:,} test rows are copies of training rows" * bool(seen)
+            return None, f"; {seen:,} test rows are copies of training rows"
+        return None, ""
     said = f"{n - original.max() - 1:,} rows are copies of others, and stay in the same fold"
     warn(f"{said}.")
     joined = original if groups is None else copies.joined(folds.ranks(groups, "groups", n), original)

@@ -78,3 +78,16 @@ def n_rows(batch: PyTree) -> int:
 def take(batch: PyTree, rows: Any) -> PyTree:
     """Some examples of `batch`, by their indices or by a slice."""
     return jax.tree.map(lambda a: a[rows], batch)
+
+
+def described_shapes(tree: PyTree, skipped_axes: int = 0) -> PyTree:
+    return jax.tree.map(lambda a: {"shape": list(a.shape[skipped_axes:]), "dtype": str(a.dtype)}, tree)
+
+
+def written_shapes(tree: PyTree) -> str:
+    """`described_shapes`, as in `float32[8, 3]`."""
+
+    def is_array(node: Any) -> bool:
+        return isinstance(node, dict) and isinstance(node.get("dtype"), str)
+
+    return str(jax.tree.map(lambda a: f"{a['dtype']}{a['shape']}", tree, is_leaf=is_array))

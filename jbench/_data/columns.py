@@ -70,7 +70,8 @@ class Input(NamedTuple):
                 found += [np.sin(angle), np.cos(angle)]
             else:
                 found.append(inputs.less(values, self.offset))
-        return [_spread(own, column.present, np.nan) for own in found] + [~column.present] * self.has_gaps
+        features = [_spread(own, column.present, np.nan) for own in found]
+        return [*features, ~column.present] if self.has_gaps else features
 
     def codes(self, column: Column) -> np.ndarray:
         """A value that training never saw is -1, which is no category."""
@@ -114,10 +115,14 @@ class Encoder:
     @staticmethod
     def of(described: Sequence[Input], table: Mapping[str, Column]) -> "Encoder":
         rounding = []
-        for own in (own for own in described if own.kind != "category"):
+        for own in described:
+            if own.kind == "category":
+                continue
             size = inputs.rounding(table[own.name].values) if own.kind == "number" else 0.0
-            n_features = sum(1 + (part in _CYCLES) for part in own.parts)
-            rounding += [size] * n_features + [0.0] * own.has_gaps
+            n_features = sum(2 if part in _CYCLES else 1 for part in own.parts)
+            rounding += [size] * n_features
+            if own.has_gaps:
+                rounding.append(0.0)
         return Encoder(described, np.array(rounding))
 
     def fit(self, train: Mapping[str, jax.Array]) -> dict[str, Any]:

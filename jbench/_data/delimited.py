@@ -61,9 +61,10 @@ def read(
             if strict["SkipRows"] and len(strict["Columns"]) > len(guess["Columns"]):
                 guess = sniff(skip=strict["SkipRows"])
         options = {"skip": guess["SkipRows"], "header": guess["HasHeader"]} | options
-        options |= {} if options.keys() & {"sep", "delim"} else {"delim": guess["Delimiter"]}
+        if not options.keys() & {"sep", "delim"}:
+            options["delim"] = guess["Delimiter"]
         spelled = query("read_csv", f"LIMIT {_SAMPLE}", all_varchar=True, header=False, nullstr="").fetchall()
-        header, rows = spelled[:1] * guess["HasHeader"], spelled[guess["HasHeader"] :]
+        header, rows = (spelled[:1], spelled[1:]) if guess["HasHeader"] else ([], spelled)
         if header and len(named := [name.strip() for name in header[0] if name]) > len(set(named)):
             raise InputError(f"Two columns are called {max(named, key=named.count)!r}. Rename one.")
         cells = {
@@ -71,7 +72,8 @@ def read(
             for index, column in enumerate(guess["Columns"])
         }
         texts = [name for name, own in cells.items() if name in as_text or _has_long_ids(own)]
-        options |= {"types": dict.fromkeys(texts, "VARCHAR") | dict(given.get("types", {}))} if texts else {}
+        if texts:
+            options["types"] = dict.fromkeys(texts, "VARCHAR") | dict(given.get("types", {}))
         columns = query("read_csv", store_rejects=True).fetchnumpy()
         rejected = database.execute("SELECT DISTINCT line, csv_line FROM reject_errors ORDER BY 1").fetchall()
         _account_for_lines(path, copy, n_lines, columns, rejected, options, given)
@@ -94,9 +96,8 @@ def _write_plain(path: Path, copy: Path, encoding: str, sheet: str | None) -> in
             except (UnicodeError, LookupError) as error:
                 raise InputError(
                     f"{path} is not text in {encoding.removesuffix('-sig').upper()}. For UTF-16, which Excel "
-                    "calls "
-                    "Unicode Text, pass csv={'encoding': 'utf-16'}; for Windows-1252, csv={'encoding': "
-                    "'cp1252'}."
+                    "calls Unicode Text, pass csv={'encoding': 'utf-16'}; for Windows-1252, "
+                    "csv={'encoding': 'cp1252'}."
                 ) from error
     with copy.open(encoding="utf-8") as file:
         return sum(line != "\n" for line in file)
@@ -186,7 +187,7 @@ def _doubt(
         )
         if len(dates) and (dates[:, 2].max() < 100 or dates[:, :2].max() <= 12):
             year, mark = "%y" if dates[:, 2].max() < 100 else "%Y", re.search(r"\D", cells[0])[0]  # type: ignore[index]
-            clock = " %H:%M" + ":%S" * (cells[0].count(":") > 1) if ":" in cells[0] else ""
+            clock = {0: "", 1: " %H:%M"}.get(cells[0].count(":"), " %H:%M:%S")
             option, day_first, month_first = (
                 "timestampformat" if clock else "dateformat",
                 f"%d{mark}%m",

@@ -123,9 +123,11 @@ def stored(values: np.ndarray, name: str = "", remedy: str = "") -> np.ndarray:
 
 def _without_dates(value: Any, name: str) -> Any:
     """Beside numbers, a frame's column of dates or of text would be reported with no name."""
-    for column, own in value.items() if hasattr(value, "columns") and hasattr(value, "iloc") else ():
-        if own.dtype.kind not in "biuf" and len(own) and not np.ndim(own.iloc[0]):
-            numbers(array(own, label := f"Column {column!r} of {name}"), label)
+    if hasattr(value, "columns") and hasattr(value, "iloc"):
+        for column, own in value.items():
+            if own.dtype.kind not in "biuf" and len(own) and not np.ndim(own.iloc[0]):
+                label = f"Column {column!r} of {name}"
+                numbers(array(own, label), label)
     return value
 
 

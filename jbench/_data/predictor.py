@@ -61,7 +61,9 @@ class SavedModel:
         categories = [own.name for own in self._described if own.kind == "category"]
         table = table_files.read(rows, categories=categories)
         stored = jax.tree.map(inputs.stored, columns.stored(self._described, table.columns))
-        for own in (own for own in self._described if own.kind == "category"):
+        for own in self._described:
+            if own.kind != "category":
+                continue
             if unseen := sorted(set(table.columns[own.name].values.tolist()) - set(own.parts)):
                 message = f"Column {own.name!r} has values that the model has never seen: {unseen[:5]}."
                 warnings.warn(f"{message} They count as none of its categories.", stacklevel=3)

@@ -59,13 +59,15 @@ def code_for_missing(column: Column) -> str:
     if column.values.dtype.kind not in "if":
         return ""
     distinct, counts = np.unique(column.values, return_counts=True)
-    for end, rest in ((0, distinct[1:]), (-1, distinct[:-1])) if len(distinct) > 4 else ():
+    if len(distinct) <= 4:
+        return ""
+    for end, rest in ((0, distinct[1:]), (-1, distinct[:-1])):
         code = distinct[end].item()
         distance = min(abs(code - rest[0].item()), abs(code - rest[-1].item()))
         is_far = distance > 2 * (rest[-1].item() - rest[0].item()) or code < 0 <= rest[0]
         is_usual = bool(re.fullmatch(r"-?9{2,}", f"{code:.0f}"))
         if is_far and code % 1 == 0 and code != 0 and (counts[end] >= 3 or is_usual):
-            found = f"has {code:g} in {plural(counts[end], 'row')}, far from its other values"
+            found = f"has {code:g} in {plural(int(counts[end]), 'row')}, far from its other values"
             return f"{found}. If that means a gap, pass missing=[{code:g}]"
     return ""
 
@@ -102,6 +104,6 @@ def leak(name: str, column: Column, target: Column, task: str) -> str:
     decides = len(levels) <= len(x) / 5 and len(np.unique(x * len(classes) + y)) == len(levels)
     if column.values.dtype.kind != "U" and not decides:
         changes = np.count_nonzero(np.diff(y[np.argsort(x, kind="stable")]))
-        separates = changes == len(classes) - 1 and len(levels) > len(x) / 5
-        decides = separates if task == "classification" else abs(np.corrcoef(x, y)[0, 1]) > 0.995
+        separates = int(changes) == len(classes) - 1 and len(levels) > len(x) / 5
+        decides = separates if task == "classification" else bool(abs(np.corrcoef(x, y)[0, 1]) > 0.995)
     return "looks like a copy of the target" if decides else ""

@@ -75,7 +75,8 @@ def read(
     if len(set(map(str, names))) < len(names):
         raise InputError(f"Two columns have one name, among {list(map(str, names))}. Rename one.")
     alignment.require_aligned(**{f"column {name!r}": source[name] for name in names})
-    for name in set(categories) - set(map(str, names)):
+    if absent := set(categories) - set(map(str, names)):
+        name = min(absent)
         raise InputError(f"The table has no column {name!r}. {suggest(name, map(str, names[:50]))}")
     typed = {
         str(name) for name in names if str(getattr(source[name], "dtype", "")).lower().startswith("categor")

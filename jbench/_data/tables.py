@@ -33,7 +33,8 @@ def from_table(
     targets, dropped = names(target), names(drop)
     roles = {role: str(name) for role in _ROLES if (name := getattr(options, role)) is not None}
     needed, time = [*targets, *roles.values()], roles.get("time")
-    for name in {*needed, *dropped} - table.columns.keys():
+    if absent := {*needed, *dropped} - table.columns.keys():
+        name = min(absent, key=str)
         is_below = any(name in column.values[:5].tolist() for column in table.columns.values())
         hint = "A later row has that name, so a title may stand above the header. Remove it, or skip it with"
         remedy = f"{hint} csv={{'skip': 1}}." if is_below else suggest(name, list(table.columns)[:50])

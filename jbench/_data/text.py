@@ -32,7 +32,9 @@ def from_text(path: PathLike, context: int, fields: dict[str, Any]) -> Dataset:
     kept = np.sort(np.argsort(-counts, kind="stable")[: min(MAX_VOCABULARY - 1, np.count_nonzero(counts))])
     token = np.full(len(counts), len(kept), np.uint8)
     token[kept] = np.arange(len(kept))
-    characters = (*map(chr, kept.tolist()), *["\ufffd"] * bool(np.count_nonzero(counts) > len(kept)))
+    characters = tuple(map(chr, kept.tolist()))
+    if np.count_nonzero(counts) > len(kept):
+        characters += ("\ufffd",)
     starts = np.arange(0, stretch - length + 1, max(1, len(text) // _WINDOWS))
     places = (stretch * np.arange(MIN_FOLDS)[:, None] + starts).reshape(-1, 1) + np.arange(length)
     windows = token[points[places]].astype(np.int32)

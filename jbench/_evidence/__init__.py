@@ -1,1 +1,1 @@
-"""What a comparison found, as typed values, and the warnings and sentences that follow from them."""
+"""What a table of runs shows: its tests, its checks, its challenges and its warnings."""

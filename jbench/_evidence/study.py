@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jbench._evidence.types import Doubt, Evidence
+from jbench._evidence.evidence import Evidence
+from jbench._runs.table import Doubt
 from jbench._stats import multiple, pooled, trend
 from jbench._stats.paired import ALPHA, BETTER, NO_WIN, WORSE, PairedTest, judge, outcomes
 from jbench._stats.unpaired import judge_unpaired
@@ -80,7 +81,7 @@ class StudyEvidence:
         return [*self.doubts] + [
             dataclasses.replace(doubt, message=f"{row.label}: {doubt.message}")
             for row in self.rows
-            for doubt in row.evidence.warnings
+            for doubt in row.evidence.conclusion.warnings
         ]
 
     @property
@@ -93,14 +94,14 @@ class StudyEvidence:
             BASELINE: self.first.baseline.scores
         }
         if not self.first.test.is_paired:
-            return judge_unpaired(scores[other], scores[arm], self.first.direction)
+            return judge_unpaired(scores[other], scores[arm], self.first.task.direction)
         shared = self.first.test.shared_rows
         if shared and shared.folds is None:  # the rows' part in a difference is at most the sum of both parts
             own = [row.evidence.test.shared_rows for row in self.rows if row.label in (arm, other)]
             sds = [rows.row_sd if rows else None for rows in own]
             shared = shared._replace(row_sd=None if None in sds else sum(filter(None, sds)))
         return judge(
-            scores[other], scores[arm], self.first.direction, None, self.first.test.min_effect, 1, shared
+            scores[other], scores[arm], self.first.task.direction, None, self.first.test.min_effect, 1, shared
         )
 
     @functools.cached_property
@@ -149,9 +150,9 @@ def as_errors(evidence: Evidence) -> np.ndarray:
     It is then given half a test row more, so that a perfect accuracy has a logarithm.
     """
     scores = np.array([arm.scores for arm in evidence.arms])
-    if evidence.direction == "lower":
+    if evidence.task.direction == "lower":
         return scores
-    return np.where(scores <= 1, 1 - scores + 0.5 / max(1, evidence.protocol.n_test or 1000), np.nan)
+    return np.where(scores <= 1, 1 - scores + 0.5 / max(1, evidence.task.budget.n_test or 1000), np.nan)
 
 
 def reuses_rows(test: PairedTest) -> bool:
@@ -164,4 +165,5 @@ def reuses_rows(test: PairedTest) -> bool:
 def _votes(row: Row, own: Corrected) -> np.ndarray:
     evidence = row.evidence
     abstains = own.test.is_rounding or (reuses_rows(own.test) and own.verdict not in (BETTER, WORSE))
-    return outcomes(evidence.baseline.scores, evidence.idea.scores, evidence.direction) * (not abstains)
+    votes = outcomes(evidence.baseline.scores, evidence.idea.scores, evidence.task.direction)
+    return np.zeros_like(votes) if abstains else votes

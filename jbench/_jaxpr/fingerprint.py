@@ -11,10 +11,9 @@ from jax.extend.core import Literal
 
 from jbench._jaxpr.properties import digest, is_foreign
 from jbench._jaxpr.walk import Jaxpr, opened
+from jbench._support import internals
 
 _PLAIN = (int, float, complex, str, type(None), np.dtype, np.generic, enum.Enum)
-# JAX's own, and told apart by their repr.
-_SETTINGS = ("AbstractMesh", "FTPyTree", "FTTuple", "Mesh", "UnspecifiedValue")
 # Only differentiation reads these, and a program is not differentiated again.
 _RULES = ("jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees")
 
@@ -57,10 +56,10 @@ def _items(closed: Jaxpr) -> Iterator[str]:
 
 
 def _parameter(value: Any) -> Iterator[str]:
-    if isinstance(value, _PLAIN) or type(value).__name__ in _SETTINGS:
+    if isinstance(value, _PLAIN):
         yield repr(value)
-    elif type(value).__name__ == "PRNGImpl" and value.random_bits.__module__.startswith("jax."):
-        yield value.name
+    elif setting := internals.jax_setting(value):
+        yield setting
     elif isinstance(value, tuple):
         yield f"{type(value).__name__} of {len(value)}"
         for item in value:

@@ -1,18 +1,17 @@
 """Facts read off a traced program: its memory, its constants, whether it calls the host."""
 
-import functools
 import hashlib
 import math
-import sys
 from collections.abc import Iterator
 from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import Literal, Primitive
+from jax.extend.core import Literal
 
 from jbench._jaxpr.tracing import OVERHEAD
 from jbench._jaxpr.walk import Jaxpr, bound, children, equations, is_key, opened, shape_of
+from jbench._support import internals
 
 LAPACK = ("cholesky", "eig", "eigh", "geqrf", "lu", "qr", "schur", "svd", "triangular_solve")
 _OPAQUE = ("debug_print", "ffi_call", "pallas_call", "call_exported", "call_tf", "call_hi_primitive")
@@ -30,15 +29,7 @@ def inner_constants(jaxpr: Jaxpr) -> Iterator[Any]:
 
 def is_foreign(eqn: Any) -> bool:
     """Whether its primitive comes from another library than JAX, so that only its lowering describes it."""
-    return eqn.primitive not in _primitives_of_jax(len(sys.modules))
-
-
-@functools.lru_cache(maxsize=1)
-def _primitives_of_jax(n_modules: int) -> frozenset[Primitive]:
-    """They are looked up again when `n_modules` changes, since JAX imports some of its parts late."""
-    modules = [module for name, module in list(sys.modules.items()) if name.startswith("jax._src.")]
-    values = (value for module in modules for value in list(vars(module).values()))
-    return frozenset(value for value in values if issubclass(type(value), Primitive))
+    return not internals.is_jax_primitive(eqn.primitive)
 
 
 def is_opaque(eqn: Any) -> bool:

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jbench._jaxpr import convolutions
 from jbench._jaxpr.walk import Jaxpr, bound, children, equations, interpret, opened
 
-_ENTERED = ("jit", "pjit", "closed_call", "eval_jaxpr", "scan", "while", "cond", "checkpoint", "remat2")
+_ENTERED = ("jit", "closed_call", "eval_jaxpr", "scan", "while", "cond", "checkpoint", "remat2")
 _FEW_VALUES = 2048  # a product of smaller arrays gains nothing
 
 
@@ -66,13 +66,11 @@ def _as_matrices(left: Any, right: Any, *, dimension_numbers: Any, precision: An
 
     def matrices(array: jax.Array, batch: Any, rows: Any, columns: Any) -> jax.Array:
         shape = [math.prod(array.shape[axis] for axis in axes) for axes in (batch, rows, columns)]
-        return jax.lax.optimization_barrier(
-            array.transpose(*batch, *rows, *columns).reshape(shape[not batch :])
-        )
+        ordered = array.transpose(*batch, *rows, *columns)
+        return jax.lax.optimization_barrier(ordered.reshape(shape if batch else shape[1:]))
 
-    (first, first_summed, first_batch), (second, second_summed, second_batch) = sides[
-        :: -1 if is_swapped else 1
-    ]
+    smaller, larger = sides[::-1] if is_swapped else sides
+    (first, first_summed, first_batch), (second, second_summed, second_batch) = smaller, larger
     product = jnp.matmul(
         matrices(first, first_batch, _free(first, first_summed, first_batch), first_summed),
         matrices(second, second_batch, second_summed, _free(second, second_summed, second_batch)),

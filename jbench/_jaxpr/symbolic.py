@@ -25,7 +25,7 @@ _FOLDS: dict[str, Callable[..., Any]] = {
     "abs": np.abs,
     "pow": np.power,
 }
-_CALLS = ("jit", "pjit", "closed_call", "eval_jaxpr", "custom_jvp_call", "custom_vjp_call", "remat2")
+_CALLS = ("jit", "closed_call", "eval_jaxpr", "custom_jvp_call", "custom_vjp_call", "remat2")
 _PLAIN = (int, float, str, bool, type(None), np.dtype)
 
 

@@ -9,11 +9,12 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import Literal, jaxpr_as_fun
+from jax.extend.core import Literal
 from jax.interpreters import partial_eval
 
 from jbench._jaxpr import symbolic, work
-from jbench._jaxpr.walk import Jaxpr, PyTree, is_key
+from jbench._jaxpr.walk import PyTree, is_key
+from jbench._support import internals
 
 
 @jax.tree_util.register_dataclass
@@ -50,13 +51,6 @@ def thaw(tree: PyTree) -> PyTree:
     )
 
 
-def _transparent(closed: Jaxpr) -> Jaxpr:
-    """Newer JAX keeps some control flow inside opaque primitives. Expand them, as compiling would."""
-    if not getattr(closed.jaxpr, "is_high", False):
-        return closed
-    return jax.jit(jaxpr_as_fun(closed)).trace(*closed.in_avals).lojax.jaxpr
-
-
 class Traced:
     """`fn(**inputs)` as a jaxpr, without dead code and with its closed-over arrays as leading arguments.
 
@@ -72,7 +66,7 @@ class Traced:
 
     def __init__(self, fn: Callable[..., PyTree], **inputs: PyTree) -> None:
         closed, out = jax.make_jaxpr(lambda given: freeze(fn(**thaw(given))), return_shape=True)(inputs)
-        closed = _transparent(closed)
+        closed = internals.with_control_flow_shown(closed)
         self.inputs, self.out = inputs, shapes(out)
         located = jax.tree.leaves_with_path(inputs)
         whole = jax.make_jaxpr(lambda consts, flat: jax.core.eval_jaxpr(closed.jaxpr, consts, *flat))(

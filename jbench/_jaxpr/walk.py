@@ -50,9 +50,7 @@ def interpret(jaxpr: Jaxpr, arguments: Sequence[Any], apply: Callable[[Any, list
 
 def bound(eqn: Any, operands: list[Any]) -> Any:
     """An equation's results."""
-    params = eqn.primitive.get_bind_params(eqn.params)
-    functions, params = params if isinstance(params, tuple) else ((), params)  # a pair in Colab's JAX
-    return eqn.primitive.bind(*functions, *operands, **params)
+    return eqn.primitive.bind(*operands, **eqn.primitive.get_bind_params(eqn.params))
 
 
 def is_key(value: Any) -> bool:

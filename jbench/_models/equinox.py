@@ -9,6 +9,7 @@ import jax
 
 from jbench._data.batch import PyTree, n_rows
 from jbench._models.adapter import Mode, refilled
+from jbench._support import internals
 from jbench._support.errors import InputError
 
 
@@ -60,5 +61,5 @@ def _in_mode(layer: Any, mode: Mode) -> Any:
         # Settled statistics need no correction for their start, so scoring takes the same momentum.
         settled = mode._replace(is_settling=mode.is_settling or not mode.train)
         layer = copy.copy(layer)
-        object.__setattr__(layer, "momentum", settled.momentum_for(layer.momentum))
+        internals.set_field(layer, "momentum", settled.momentum_for(layer.momentum))
     return layer

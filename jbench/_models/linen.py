@@ -11,6 +11,7 @@ import jax
 
 from jbench._data.batch import PyTree
 from jbench._models.adapter import Mode
+from jbench._support import internals
 
 _MODAL = (nn.Dropout, nn.BatchNorm, nn.MultiHeadDotProductAttention)
 _STREAMS = "rng streams"
@@ -80,14 +81,7 @@ def _noting_streams(streams: dict[str, None]) -> contextlib.AbstractContextManag
     """
 
     def intercept(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
-        layer = context.module
-
-        def make_rng(name: str = "params") -> jax.Array:
-            streams[name] = None
-            return type(layer).make_rng(layer, name)
-
-        if layer.scope is not None:  # a bound copy, never the user's own object
-            object.__setattr__(layer, "make_rng", make_rng)
+        internals.watch_streams(context.module, streams.setdefault)
         return call(*args, **kwargs)
 
     return nn.intercept_methods(intercept)
@@ -110,11 +104,7 @@ def _layer_modes(mode: Mode) -> contextlib.AbstractContextManager[None]:
                 args = (args[0], not mode.train, *args[2:])
             else:
                 kwargs = {**kwargs, flag: not mode.train}
-        stored = {name: getattr(layer, name) for name in fields}
-        vars(layer).update(fields)
-        try:
+        with internals.with_fields(layer, **fields):
             return call(*args, **kwargs)
-        finally:
-            vars(layer).update(stored)
 
     return nn.intercept_methods(intercept)

@@ -86,3 +86,15 @@ def adapt(model: Any, key: jax.Array) -> Adapter:
 
 def _is_equinox(value: Any) -> bool:
     return any(kind.__module__.startswith("equinox.") for kind in type(value).__mro__)
+
+
+def parts_of(model: Any) -> dict[str, Any]:
+    """The fields of a Linen model."""
+    fields = dataclasses.fields(model) if isinstance(model, nn.Module) else ()
+    return {
+        field.name: getattr(model, field.name) for field in fields if field.name not in ("name", "parent")
+    }
+
+
+def is_model(thing: Any) -> bool:
+    return callable(thing) or hasattr(thing, "apply")

@@ -6,11 +6,14 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-from flax import nnx
 
 from jbench._data.batch import PyTree
 from jbench._models.adapter import Mode, refilled
+from jbench._models.versions import fitting_flax
 from jbench._support.errors import InputError
+
+with fitting_flax():
+    from flax import nnx
 
 _FLAGS = ("deterministic", "use_running_average")
 
@@ -52,20 +55,28 @@ class Nnx:
         _set_mode(module, mode)
         method = method or "__call__"
         call = getattr(module, method) if isinstance(method, str) else method.__get__(module)
-        value = call(*args, **{**mode.arguments(call, rngs=nnx.Rngs(mode.key)), **kwargs})
+        told = {**mode.arguments(call, rngs=nnx.Rngs(mode.key)), **kwargs}
+        value, sown = nnx.capture(lambda module: call(*args, **told), nnx.Intermediate)(module)
         after = dict(nnx.to_flat_state(nnx.state(module)))
         kept = {
             name: jax.tree.leaves([after[path] for path, _ in nnx.to_flat_state(like)])
             for name, like in self.buffers.items()
         }
-        return value, kept, nnx.to_pure_dict(nnx.state(module, nnx.Intermediate)) or None
+        return (
+            value,
+            kept,
+            nnx.to_pure_dict(nnx.merge_state(nnx.state(module, nnx.Intermediate), sown)) or None,
+        )
 
 
 def _set_mode(module: nnx.Module, mode: Mode) -> None:
     """A layer that was built in evaluation mode is frozen, and stays so in training."""
     layers = [node for _, node in nnx.iter_graph(module) if isinstance(node, nnx.Module)]
     frozen = [(layer, flag) for layer in layers for flag in _FLAGS if getattr(layer, flag, None) is True]
-    module.train() if mode.train else module.eval()
+    if mode.train:
+        module.train()
+    else:
+        module.eval()
     for layer, flag in frozen:
         setattr(layer, flag, True)
     for layer in layers:

@@ -1,1 +1,1 @@
-"""What a user is handed: `Result`, `Sweep` and `Audit`. Nothing here imports JAX."""
+"""Evidence to and from stored reports, and their audit. No other folder knows a stored key."""

@@ -87,7 +87,7 @@ def _over_folds(diffs: np.ndarray, shared: SharedRows) -> Spread:
         unevenness = common - 2 * float(np.sum(weights**3)) + common**2
     else:
         apart = np.abs(folds[:, None] - folds[None]) * (shared.rows // MIN_FOLDS)
-        overlap = sum(np.maximum(0, 1 - gap / shared.test_rows) for gap in (apart, shared.rows - apart))
+        overlap = np.maximum(0, 1 - np.array([apart, shared.rows - apart]) / shared.test_rows).sum(0)
         common = float(weights @ overlap @ weights)
         centring = (np.diag(weights) - np.outer(weights, weights)) @ overlap
         unevenness = float(np.trace(centring @ centring))

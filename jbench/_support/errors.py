@@ -141,7 +141,8 @@ def require_functions(holder: Any, calls: Iterable[str]) -> None:
 def replaced(original: T, changes: dict[str, Any]) -> T:
     """`dataclasses.replace`, with a suggestion for a field that does not exist."""
     fields = [field.name for field in dataclasses.fields(original)]  # type: ignore[arg-type]
-    for name in changes.keys() - set(fields):
+    if unknown := changes.keys() - set(fields):
+        name = min(unknown)
         public = [field for field in fields if not field.startswith("_")]
         raise InputError(f"A {type(original).__name__} has no field {name!r}. {suggest(name, public)}")
     return dataclasses.replace(original, **changes)  # type: ignore[type-var]

@@ -1,9 +1,9 @@
-"""Names for people: of a function, and of a track with its version and arguments, as `recall@2(pairs=6)`."""
+"""Names for people: of a function, and of a track with its version and arguments, as `recall@3(pairs=6)`."""
 
 import ast
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jbench._support.errors import InputError
@@ -38,4 +38,8 @@ def name_of(thing: Any) -> str:
 
 def plural(count: int, noun: str) -> str:
     """As in "1 line" and "2,000 lines"."""
-    return f"{count:,} {noun}{'s' * (int(count) != 1)}"
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

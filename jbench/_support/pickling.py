@@ -1,4 +1,4 @@
-"""Sending the user's functions to another process."""
+"""Sending the user's functions to another process, and opening those that a campaign has stored."""
 
 import contextlib
 import io
@@ -8,15 +8,29 @@ from typing import Any
 
 import cloudpickle
 
+from jbench._support.errors import InputError
 from jbench._support.places import is_local
 
+# Stored pickles name jbench's classes by the modules that they had then. The first match counts.
 _MOVED = {
     "jbench._core.batch": "jbench._data.batch",
-    "jbench._core.data.rows": "jbench._data.rows",
+    "jbench._core.data.": "jbench._data.",
+    "jbench._core.adapters.": "jbench._models.",
     "jbench._core.model": "jbench._models.model",
     "jbench._core.networks": "jbench._models.networks",
     "jbench._core.transformer": "jbench._models.transformer",
-    "jbench._core.strong": "jbench._core.standard_training",
+    "jbench._core.strong": "jbench._spec.standard_training",
+    "jbench._core.": "jbench._spec.",
+}
+# In the same pickles, the generators of these tracks had other names, and `generate` was a retired one's.
+_GENERATORS = {
+    "binary_symmetric_power_regression": {"generate_ridges": "generate"},
+    "dynamics": {"generate_forced": "generate", "generate_forced_futures": "generate_futures"},
+    "language": {"generate_graded": "generate"},
+    "recall": {"generate_noisy": "generate"},
+    "sequence": {"generate_waves": "generate"},
+    "symmetric_periodic_poisson": {"generate_noisy": "generate"},
+    "tabular": {"generate_many_units": "generate"},
 }
 
 
@@ -39,8 +53,20 @@ def unpickled(blob: bytes) -> Any:
     return _Unpickler(io.BytesIO(blob)).load()
 
 
+def holds_bytecode(blob: bytes) -> bool:
+    """Whether a pickle has code inside, which only the Python that made it can run."""
+    return b"CodeType" in blob
+
+
 class _Unpickler(pickle.Unpickler):
-    """A campaign's folder keeps pickles, which name jbench's classes by the modules that they had then."""
+    _names_moved_modules = False
 
     def find_class(self, module: str, name: str) -> Any:
-        return super().find_class(_MOVED.get(module, module), name)
+        if old := next((start for start in _MOVED if module.startswith(start)), None):
+            module, self._names_moved_modules = _MOVED[old] + module.removeprefix(old), True
+        track = module.removeprefix("jbench.tracks._")
+        if self._names_moved_modules and track in _GENERATORS and name.startswith("generate"):
+            if name not in _GENERATORS[track]:
+                raise InputError(f"A stored idea uses a retired version of the track {track!r}.")
+            name = _GENERATORS[track][name]
+        return super().find_class(module, name)

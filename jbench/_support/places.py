@@ -10,8 +10,6 @@ import site
 import sys
 import sysconfig
 import traceback
-from collections.abc import Sequence
-from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +38,8 @@ def users_line(error: BaseException, source: Any = None) -> tuple[str, int] | No
     spots = [(fn.__globals__, fn.__code__, fn.__code__.co_firstlineno)] if inspect.isfunction(fn) else []
     spots += [(frame.f_globals, frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
     found = [(code.co_filename, line) for namespace, code, line in spots if not is_hidden(namespace)]
-    found += [(error.filename or "", error.lineno or 1)] if isinstance(error, SyntaxError) else []
+    if isinstance(error, SyntaxError):
+        found.append((error.filename or "", error.lineno or 1))
     return next((spot for spot in found[::-1] if not is_installed(spot[0])), None)
 
 
@@ -69,24 +68,13 @@ def is_editable(entry: str) -> bool:
     return entry in _editable()
 
 
-def find(top: str, first: Sequence[str], installed: Sequence[str], others: Sequence[str]) -> Path | None:
-    """The user's file or folder for a top-level module, or None if it is installed, or is nowhere."""
-    for entries in (first, None, others):
-        if entries is None and PathFinder.find_spec(top, [e for e in installed if is_installed(str(e))]):
-            return None
-        for folder in (Path(entry).resolve() for entry in entries or ()):
-            package, file = folder / top, folder / f"{top}.py"
-            if file.is_file() or (package.is_dir() and any(package.rglob("*.py"))):
-                is_file = file.is_file() and not (package / "__init__.py").is_file()
-                return None if is_installed(str(folder)) else file if is_file else package
-    return None
-
-
 def with_imports(file: Path) -> list[Path]:
     """A file, and if it is Python the files beside it that it imports, directly or not."""
     files, searched = [file], set()
     for own in files:
-        for top in _imported(own.read_bytes()) if own.suffix == ".py" and os.access(own, os.R_OK) else ():
+        if own.suffix != ".py" or not os.access(own, os.R_OK):
+            continue
+        for top in _imported(own.read_bytes()):
             if (package := own.with_name(top)) not in searched:
                 searched.add(package)
                 found = [own.with_name(f"{top}.py"), *sorted(package.rglob("*.py"))]

@@ -74,7 +74,9 @@ def card(title: str, rows: Sequence[Row], folder: Path, home: Path) -> str:
 
     reach = max([1.0, *(abs(math.asinh(value)) for row in rows for value in gain(row) if value is not None)])
     lines = []
-    for row in (row for row in rows if row["report"]):
+    for row in rows:
+        if not row["report"]:
+            continue
         idea, track, status, effect, interval, *figures, second = _cells(row)
         tone = _TONES.get(status, "neutral") if row["trusted"] else "doubt"
         marked = Markup(f'<div class="mark {tone}">{status}</div>')
@@ -101,7 +103,8 @@ def _cells(row: Row) -> list[str]:
     second = ""
     if row["confirmation_report"]:
         second = f"{row['confirmation_effect']}, Holm p {row['holm_p']:.2g}"
-    second += f"; {row['challenge']}" if row["challenge"] else ""
+    if row["challenge"]:
+        second += f"; {row['challenge']}"
     return [
         row["idea"],
         row["track"],

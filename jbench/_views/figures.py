@@ -32,7 +32,9 @@ class Plot(Figure):
 def label(text: str, width: int = 44, lines: int = 2) -> str:
     """A user's text for matplotlib: wrapped, cut to fit, and never read as mathematics."""
     wrapped = textwrap.wrap(plain(text), width)
-    shown = "\n".join(wrapped[:lines]) + "…" * (len(wrapped) > lines)
+    shown = "\n".join(wrapped[:lines])
+    if len(wrapped) > lines:
+        shown += "…"
     return shown.replace("$", r"\$")
 
 

@@ -75,8 +75,9 @@ def summary_card(
         f'<div class="plots">{"".join(plots)}</div>',
         *map(table, [*summary.tables, *summary.details]),
         notes(summary.notes),
-        f"<h3>Methods</h3><p>{escape(summary.methods)}</p>" * with_methods,
     ]
+    if with_methods:
+        body.append(f"<h3>Methods</h3><p>{escape(summary.methods)}</p>")
     return card("".join(body), summary.tone)
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 
+from jbench._evidence.evidence import Evidence
 from jbench._evidence.study import StudyEvidence, as_errors
-from jbench._evidence.types import Evidence
 from jbench._stats.paired import BETTER, WORSE, PairedTest
 from jbench._views.axes import ARM_COLOURS, COLOURS, GREY, MARKERS, drawable, finish, plain_ticks
 from jbench._views.figures import Panel, label
@@ -32,13 +32,13 @@ def of_study(study: StudyEvidence) -> dict[str, Panel]:
         Effect(row.label, own.test, unit(row.evidence, in_errors), own.verdict)
         for row, own in zip(study.rows, study.corrected, strict=True)
     ]
-    quantity = "error" if in_errors else study.first.metric
+    quantity = "error" if in_errors else study.first.task.metric
     if study.kind == "scale":
         return {
             "errors": functools.partial(_errors, study),
             "effects": functools.partial(_gain, study, effects),
         }
-    side = "left" if in_errors or study.first.direction == "lower" else "right"
+    side = "left" if in_errors or study.first.task.direction == "lower" else "right"
     panels: dict[str, Panel] = {"effects": functools.partial(forest, effects, quantity, side)}
     return panels | ({"wins": functools.partial(_wins, study)} if study.kind == "suite" else {})
 
@@ -50,7 +50,13 @@ def challenges(evidence: Evidence, ax: Axes) -> None:
         for c in evidence.challenges
         if c.rematch
     ]
-    forest(effects, evidence.metric, "left" if evidence.direction == "lower" else "right", ax, "Challenges")
+    forest(
+        effects,
+        evidence.task.metric,
+        "left" if evidence.task.direction == "lower" else "right",
+        ax,
+        "Challenges",
+    )
 
 
 def unit(evidence: Evidence, as_error: bool) -> float:
@@ -58,7 +64,7 @@ def unit(evidence: Evidence, as_error: bool) -> float:
     if not as_error:
         return own
     error = float(as_errors(evidence)[0].mean())
-    return evidence.sign * (error if error > 0 else own)
+    return evidence.task.sign * (error if error > 0 else own)
 
 
 def _percents(effect: Effect) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -126,7 +132,9 @@ def _errors(study: StudyEvidence, ax: Axes) -> None:
     if found:
         ax.set_yscale("log")
         plain_ticks(ax.yaxis)
-    metric = study.first.metric if study.first.direction == "lower" else f"1 − {study.first.metric}"
+    metric = (
+        study.first.task.metric if study.first.task.direction == "lower" else f"1 − {study.first.task.metric}"
+    )
     _sizes(study, ax)
     finish(ax, "Each arm, and each seed", study.axis, f"test {metric}")
 

@@ -100,7 +100,8 @@ def csv(records: Sequence[Mapping[str, Any]]) -> str:
     def cell(value: Any) -> Any:
         if not isinstance(value, str):
             return value
-        return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + plain(value)
+        is_formula = value.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{plain(value)}" if is_formula else plain(value)
 
     out = io.StringIO()
     writer = csv_module.DictWriter(out, list(records[0]) if records else [], lineterminator="\n")

@@ -7,8 +7,11 @@ import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 
-from jbench._evidence import prose
-from jbench._evidence.types import ArmEvidence, ConfigScores, Curve, Drawing, Evidence
+from jbench._evidence.evidence import Evidence
+from jbench._prose import sentences
+from jbench._runs.details import Curve, Drawing
+from jbench._runs.table import ArmRuns
+from jbench._runs.tuning import ConfigScores
 from jbench._views import intervals
 from jbench._views.axes import (
     ARM_COLOURS,
@@ -33,23 +36,24 @@ def of_evidence(evidence: Evidence) -> dict[str, Panel]:
         panels["differences"] = functools.partial(_differences, evidence)
     if evidence.challenges:
         panels["challenges"] = functools.partial(intervals.challenges, evidence)
-    if evidence.idea.rates:
+    if evidence.idea.tuning.rates:
         panels["lr"] = functools.partial(_rates_by_seed, evidence)
-    elif any(trial.lr for arm in evidence.arms for trial in arm.sweep):
+    elif any(trial.lr for arm in evidence.arms for trial in arm.tuning.sweep):
         sweeps = [
-            (_name(evidence, arm), ARM_COLOURS[arm.role], arm.sweep, arm.chosen) for arm in evidence.arms
+            (_name(evidence, arm), ARM_COLOURS[arm.role], arm.tuning.sweep, arm.tuning.chosen)
+            for arm in evidence.arms
         ]
         split = "validation" if evidence.protocol.by_validation else "sweep"
-        panels["lr"] = functools.partial(_sensitivity, sweeps, f"mean {split} {evidence.metric}")
-    if all(arm.progress for arm in evidence.arms):
+        panels["lr"] = functools.partial(_sensitivity, sweeps, f"mean {split} {evidence.task.metric}")
+    if all(arm.details.progress for arm in evidence.arms):
         panels["validation"] = functools.partial(_validation, evidence)
     if bands := [
-        (_name(evidence, arm), ARM_COLOURS[arm.role], arm.curve)
+        (_name(evidence, arm), ARM_COLOURS[arm.role], arm.details.curve)
         for arm in evidence.arms
-        if arm.curve and len(arm.curve.epoch) > 1
+        if arm.details.curve and len(arm.details.curve.epoch) > 1
     ]:
         panels["curves"] = functools.partial(_curves, bands)
-    for check in evidence.checks:
+    for check, _ in evidence.checks:
         if check.drawing:
             name = f"{check.name} (check)" if check.name in panels else check.name
             panels[name] = functools.partial(_picture, evidence, check.name, check.drawing)
@@ -63,14 +67,14 @@ def of_sweep(trials: Sequence[ConfigScores], bands: Sequence[Curve], metric: str
     }
     if bands:
         named = [
-            (label(prose.config(t.config), 18, 1), COLOURS[i % len(COLOURS)], bands[i])
+            (label(sentences.config(t.config), 18, 1), COLOURS[i % len(COLOURS)], bands[i])
             for i, t in enumerate(trials)
         ]
         panels["curves"] = functools.partial(_curves, named)
     return panels
 
 
-def _name(evidence: Evidence, arm: ArmEvidence) -> str:
+def _name(evidence: Evidence, arm: ArmRuns) -> str:
     return label(evidence.label(arm).lstrip("_"), 22, 1)  # a legend leaves out a name that starts with _
 
 
@@ -97,7 +101,11 @@ def _pairs(evidence: Evidence, ax: Axes) -> None:
     )
     ax.set_xlim(-0.35, 1.35)
     finish(
-        ax, f"Each seed ({evidence.direction} is better)", "", f"test {evidence.metric}", np.hstack(scores)
+        ax,
+        f"Each seed ({evidence.task.direction} is better)",
+        "",
+        f"test {evidence.task.metric}",
+        np.hstack(scores),
     )
 
 
@@ -117,7 +125,7 @@ def _differences(evidence: Evidence, ax: Axes) -> None:
     ax.set_xticks(ticks, [label(str(evidence.protocol.seeds[i]), 10, 1) for i in ticks])
     ax.set_xlim(-0.6, evidence.n - 0.4)
     ax.use_sticky_edges = False
-    side = "below" if evidence.direction == "lower" else "above"
+    side = "below" if evidence.task.direction == "lower" else "above"
     finish(ax, f"Differences ({side} 0 favours the idea)", "seed", "idea − baseline")
 
 
@@ -146,10 +154,15 @@ def _sensitivity(
             )
             seen += means.tolist()
         diverged(ax, [trial.lr for trial in trials if trial.mean is None], colour)
-        for trial in (trial for trial in trials if trial is chosen):
-            ax.plot(
-                *drawable([trial.lr, trial.mean]), "o", markersize=12, markerfacecolor="none", color=colour
-            )
+        for trial in trials:
+            if trial is chosen:
+                ax.plot(
+                    *drawable([trial.lr, trial.mean]),
+                    "o",
+                    markersize=12,
+                    markerfacecolor="none",
+                    color=colour,
+                )
     ax.set_xscale("log")
     plain_ticks(ax.xaxis)
     ringed = " (ring: chosen)" if any(sweep[3] for sweep in sweeps) else ""
@@ -160,7 +173,7 @@ def _rates_by_seed(evidence: Evidence, ax: Axes) -> None:
     """A line for each seed, with a mark at the rate it kept."""
     seen = []
     for arm in evidence.arms:
-        colour, shown = ARM_COLOURS[arm.role], arm.rates[:_MOST_SEEDS]
+        colour, shown = ARM_COLOURS[arm.role], arm.tuning.rates[:_MOST_SEEDS]
         for rates in shown:
             ax.plot(*drawable([rates.lrs, rates.scores]), color=colour, linewidth=0.8, alpha=0.45)
             seen += rates.scores.tolist()
@@ -175,24 +188,30 @@ def _rates_by_seed(evidence: Evidence, ax: Axes) -> None:
         diverged(ax, drawable([lr for r in shown for lr in r.lrs[np.isnan(r.scores)]]), colour)
     ax.set_xscale("log")
     plain_ticks(ax.xaxis)
-    finish(ax, "Each seed's lr (mark: chosen)", "lr", f"validation {evidence.metric}", seen)
+    finish(ax, "Each seed's lr (mark: chosen)", "lr", f"validation {evidence.task.metric}", seen)
 
 
 def _validation(evidence: Evidence, ax: Axes) -> None:
     seen = []
     for arm in evidence.arms:
-        if arm.progress:
-            steps, scores, colour = arm.progress.steps, drawable(arm.progress.scores), ARM_COLOURS[arm.role]
+        if arm.details.progress:
+            steps, scores, colour = (
+                arm.details.progress.steps,
+                drawable(arm.details.progress.scores),
+                ARM_COLOURS[arm.role],
+            )
             ax.plot(steps, scores[:_MOST_SEEDS].T, color=colour, linewidth=0.6, alpha=0.25)
             style = MARKERS[arm.role] + "-"
             ax.plot(
                 steps, np.median(scores, 0), style, color=colour, markersize=3, label=_name(evidence, arm)
             )
             seen += scores.ravel().tolist()
-    if evidence.floor is not None:
-        ax.axhline(float(drawable(evidence.floor)), color=GREY, linewidth=1, linestyle=":", label="floor")
-    unit = "step" if evidence.source == "track" else "point of the run's curve"
-    finish(ax, "Validation curves (median and seeds)", unit, f"validation {evidence.metric}", seen)
+    if evidence.task.floor is not None:
+        ax.axhline(
+            float(drawable(evidence.task.floor)), color=GREY, linewidth=1, linestyle=":", label="floor"
+        )
+    unit = "step" if evidence.task.source == "track" else "point of the run's curve"
+    finish(ax, "Validation curves (median and seeds)", unit, f"validation {evidence.task.metric}", seen)
 
 
 def _curves(bands: Sequence[tuple[str, str, Curve]], ax: Axes) -> None:
@@ -228,7 +247,7 @@ def _scores(trials: Sequence[ConfigScores], metric: str, ax: Axes) -> None:
         diverged(ax, spread[~np.isfinite(trial.scores)])
     if len(trials) <= 4:
         ax.set_xticks(
-            range(len(trials)), [label(prose.config(trial.config), 13, 3) for trial in trials], fontsize=8
+            range(len(trials)), [label(sentences.config(trial.config), 13, 3) for trial in trials], fontsize=8
         )
     else:
         ax.xaxis.set_major_locator(ticker.MaxNLocator(8, integer=True))

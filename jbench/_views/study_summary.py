@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from jbench._evidence import methods, prose
 from jbench._evidence.figures import Effect, percent
 from jbench._evidence.study import Corrected, Row, StudyEvidence, as_errors, reuses_rows
+from jbench._prose import methods, sentences
 from jbench._stats import trend
 from jbench._stats.paired import BETTER, NO_WIN, WORSE
 from jbench._views.summary import Summary, Table, chosen, spread, tone
@@ -19,10 +19,10 @@ def summarize(study: StudyEvidence) -> Summary:
         study.kind
     ](study)
     rows, parts = _rows(study), _parts(study)
-    ways = {prose.training(arm): None for row in study.rows for arm in row.evidence.arms}
+    ways = {sentences.training(arm): None for row in study.rows for arm in row.evidence.arms}
     facts["training"] = "; or ".join(filter(None, ways))
-    facts["scope"] = prose.coverage(study.first) if study.kind != "suite" else None
-    facts["trusted"] = prose.trust(study.trusted, study.warnings)
+    facts["scope"] = sentences.coverage(study.first) if study.kind != "suite" else None
+    facts["trusted"] = sentences.trust(study.trusted, study.warnings)
     return Summary(
         verdict=told,
         title=title,
@@ -40,15 +40,19 @@ def summarize(study: StudyEvidence) -> Summary:
 
 def _ablation(study: StudyEvidence) -> tuple[str, str, str, Facts, list[str]]:
     helps, first = study.where(BETTER), study.first
-    useful = [
-        part.name + " (alone, but not shown to add to the others)" * (part.among_all.verdict != BETTER)
-        for part in study.parts
-        if BETTER in (part.alone.verdict, part.among_all.verdict)
-    ]
-    facts: Facts = {"useful parts": prose.listed(useful) or "none shown"} if study.parts else {}
-    facts |= _where(study) | {"metric": f"{first.metric}; {first.direction} is better", "seeds": str(first.n)}
+    useful = []
+    for part in study.parts:
+        if part.among_all.verdict == BETTER:
+            useful.append(part.name)
+        elif part.alone.verdict == BETTER:
+            useful.append(f"{part.name} (alone, but not shown to add to the others)")
+    facts: Facts = {"useful parts": sentences.listed(useful) or "none shown"} if study.parts else {}
+    facts |= _where(study) | {
+        "metric": f"{first.task.metric}; {first.task.direction} is better",
+        "seeds": str(first.n),
+    }
     told = f"{len(helps)} of {len(study.rows)} arms better"
-    return told, f"ablation on {first.track_label}", BETTER if helps else NO_WIN, facts, []
+    return told, f"ablation on {first.task.label}", BETTER if helps else NO_WIN, facts, []
 
 
 def _suite(study: StudyEvidence) -> tuple[str, str, str, Facts, list[str]]:
@@ -70,15 +74,17 @@ def _suite(study: StudyEvidence) -> tuple[str, str, str, Facts, list[str]]:
         for row in study.rows
         if reuses_rows(row.evidence.test)
     ]
-    facts |= _where(study) | {"cannot fit": prose.listed(list(study.skipped))}
+    facts |= _where(study) | {"cannot fit": sentences.listed(list(study.skipped))}
     return pooled.verdict, f"{first.idea.name} on {len(study.rows)} tracks", pooled.verdict, facts, notes
 
 
 def _scale(study: StudyEvidence) -> tuple[str, str, str, Facts, list[str]]:
     found, first, last = study.trend, study.rows[0], study.rows[-1]
-    title = f"{study.first.idea.name} on {study.first.track_label.partition('(')[0]}"
+    title = f"{study.first.idea.name} on {study.first.task.label.partition('(')[0]}"
     effects = (f"{row.evidence.effect.size} at {row.label}" for row in (first, last))
-    facts: Facts = {"effect": f"{study.first.metric} {', '.join(effects)}; {study.first.direction} is better"}
+    facts: Facts = {
+        "effect": f"{study.first.task.metric} {', '.join(effects)}; {study.first.task.direction} is better"
+    }
     notes = [
         f"Nothing was run outside {study.axis} {first.size:g} to {last.size:g}, and a trend may turn there."
     ]
@@ -113,22 +119,25 @@ def _where(study: StudyEvidence) -> Facts:
 
 def _rows(study: StudyEvidence) -> Table:
     def cells(row: Row, own: Corrected) -> list[str]:
-        named = [row.label, row.evidence.metric] if study.kind == "suite" else [row.label]
-        effect, scores = row.evidence.effect, map(spread, row.evidence.arms[study.kind == "ablation" :])
+        named = [row.label, row.evidence.task.metric] if study.kind == "suite" else [row.label]
+        arms = [row.evidence.idea] if study.kind == "ablation" else row.evidence.arms
+        effect, scores = row.evidence.effect, map(spread, arms)
         return [*named, *scores, effect.size, effect.interval, f"{own.p_value:.2g}", _WORDS[own.verdict]]
 
     rows = list(map(cells, study.rows, study.corrected))
     figures = ["effect", "95% interval", "corrected p", "outcome"]
     if study.kind == "ablation":
         rows.insert(0, [study.first.baseline.name, spread(study.first.baseline), "", "", "", ""])
-        return Table("Arms", ["arm", f"test {study.first.metric}", *figures], rows)
+        return Table("Arms", ["arm", f"test {study.first.task.metric}", *figures], rows)
     title, named = ("Tracks", ["track", "metric"]) if study.kind == "suite" else ("Sizes", ["size"])
     return Table(title, [*named, "baseline", "idea", *figures], rows)
 
 
 def _parts(study: StudyEvidence) -> Table:
     def cell(own: Corrected) -> str:
-        effect = Effect.of(own.test, study.first.metric, [row.evidence.idea.scores for row in study.rows])
+        effect = Effect.of(
+            own.test, study.first.task.metric, [row.evidence.idea.scores for row in study.rows]
+        )
         return f"{_WORDS[own.verdict]}: {effect.size}, p = {own.p_value:.2g}"
 
     rows = [[part.name, cell(part.alone), cell(part.among_all)] for part in study.parts]

@@ -5,10 +5,12 @@ import json
 import math
 from collections.abc import Sequence
 
-from jbench._evidence import methods, progress, prose
 from jbench._evidence.challenges import Challenge, sentence
+from jbench._evidence.evidence import Checked, Evidence, TestedMetric
 from jbench._evidence.figures import Effect, figure, operations, percent
-from jbench._evidence.types import ArmEvidence, CheckEvidence, Doubt, Evidence, SecondaryMetric, Work
+from jbench._prose import methods, sentences, worth
+from jbench._runs.details import Work
+from jbench._runs.table import ArmRuns, Doubt
 from jbench._stats.paired import BETTER, WORSE
 from jbench._support.names import plural
 
@@ -46,22 +48,24 @@ class Summary:
 
 def summarize(evidence: Evidence) -> Summary:
     facts = {
-        "effect": f"{evidence.metric} {prose.effect(evidence)}; {evidence.direction} is better",
-        "worth": progress.equivalent_line(evidence) or progress.floor_line(evidence),
-        "saves": prose.savings(evidence),
-        "equivalence": prose.equivalence(evidence),
-        "seeds": prose.seeds(evidence),
-        "power": prose.power(evidence),
-        "limit": progress.blunt_line(evidence),
-        "scope": prose.coverage(evidence),
-        "mechanism": prose.mechanism(evidence) if _checks(evidence).rows else None,
+        "effect": f"{evidence.task.metric} {sentences.effect(evidence)}; {evidence.task.direction} is better",
+        "worth": worth.equivalent_line(evidence) or worth.floor_line(evidence),
+        "saves": sentences.savings(evidence),
+        "equivalence": sentences.equivalence(evidence),
+        "seeds": sentences.seeds(evidence),
+        "power": sentences.power(evidence),
+        "limit": worth.blunt_line(evidence),
+        "scope": sentences.coverage(evidence),
+        "mechanism": sentences.mechanism(evidence) if _checks(evidence).rows else None,
         "challenge": sentence(evidence.challenges) if evidence.challenges else None,
         **_training(evidence),
-        "trusted": prose.trust(evidence.trusted, evidence.warnings),
-        "next": prose.next_step(evidence),
+        "trusted": sentences.trust(evidence.conclusion.trusted, evidence.conclusion.warnings),
+        "next": sentences.next_step(evidence),
     }
-    stated = dataclasses.replace(evidence.test, verdict=evidence.verdict, p_value=evidence.p_value)
-    main = SecondaryMetric(evidence.metric, evidence.direction, [arm.scores for arm in evidence.arms], stated)
+    stated = dataclasses.replace(evidence.test, verdict=evidence.verdict, p_value=evidence.conclusion.p_value)
+    main = TestedMetric(
+        evidence.task.metric, evidence.task.direction, [arm.scores for arm in evidence.arms], stated
+    )
     metrics = Table(
         "Other metrics",
         ["metric", "baseline", "idea", "effect", "95% interval", "p", "idea is"],
@@ -70,7 +74,7 @@ def summarize(evidence: Evidence) -> Summary:
     challenges = Table(
         "Challenges",
         ["the win", "effect", "95% interval", "p", "what was run"],
-        [_challenge(challenge, evidence.metric) for challenge in evidence.challenges],
+        [_challenge(challenge, evidence.task.metric) for challenge in evidence.challenges],
     )
     arms = [[evidence.label(arm), spread(arm), str(len(arm.scores)), chosen(arm)] for arm in evidence.arms]
     shown = (
@@ -79,21 +83,26 @@ def summarize(evidence: Evidence) -> Summary:
         _checks(evidence),
         dataclasses.replace(metrics, rows=metrics.rows[1:]),
     )
-    paper = Table("Arms", ["arm", f"test {evidence.metric}", "seeds", "chosen"], arms), metrics, challenges
+    paper = (
+        Table("Arms", ["arm", f"test {evidence.task.metric}", "seeds", "chosen"], arms),
+        metrics,
+        challenges,
+    )
     mechanism = f" Mechanism: {facts['mechanism']}." if facts["mechanism"] else ""
+    seeds = sentences.capital(sentences.seeds(evidence))
     return Summary(
         verdict=evidence.verdict,
-        title=prose.title(evidence),
-        tone=tone(evidence.verdict, evidence.trusted),
-        untrusted=evidence.trusted is False,
+        title=sentences.title(evidence),
+        tone=tone(evidence.verdict, evidence.conclusion.trusted),
+        untrusted=evidence.conclusion.trusted is False,
         facts=[(name, value) for name, value in facts.items() if value],
         tables=[table for table in shown if table.rows],
         details=[_known("Tuning", list(map(_tuning, evidence.arms)))],
         paper=[table for table in paper if table.rows],
-        caption=f"Mean ± standard deviation over seeds. {prose.capital(prose.seeds(evidence))}.{mechanism}",
+        caption=f"Mean ± standard deviation over seeds. {seeds}.{mechanism}",
         methods=methods.of_comparison(evidence),
-        warnings=list(evidence.warnings),
-        notes=prose.notes(evidence)
+        warnings=list(evidence.conclusion.warnings),
+        notes=sentences.notes(evidence)
         + [f"{m.name} could not be measured. {m.unavailable}" for m in evidence.secondary if m.unavailable],
     )
 
@@ -103,18 +112,20 @@ def tone(verdict: str | None, trusted: bool | None) -> str:
     return "doubt" if trusted is False else _TONES.get(verdict or "", "neutral")
 
 
-def spread(arm: ArmEvidence) -> str:
+def spread(arm: ArmRuns) -> str:
     return f"{arm.diverged} diverged" if arm.mean is None else f"{figure(arm.mean)} ± {arm.std:.2g}"
 
 
-def chosen(arm: ArmEvidence) -> str:
-    if not (arm.rates and arm.lr):
-        return prose.config(arm.config)
-    return prose.config({**arm.config, "lr": f"{arm.lr:.2g}"}).replace("lr=", "lr≈", 1)
+def chosen(arm: ArmRuns) -> str:
+    if not (arm.tuning.rates and arm.tuning.lr):
+        return sentences.config(arm.tuning.config)
+    return sentences.config({**arm.tuning.config, "lr": f"{arm.tuning.lr:.2g}"}).replace("lr=", "lr≈", 1)
 
 
 def _training(evidence: Evidence) -> dict[str, str]:
-    baseline, idea = ("; ".join([prose.training(arm), *prose.statements(arm)]) for arm in evidence.arms)
+    baseline, idea = (
+        "; ".join([sentences.training(arm), *sentences.statements(arm)]) for arm in evidence.arms
+    )
     return {"training": baseline} if baseline == idea else {"baseline": baseline, "idea": idea}
 
 
@@ -125,40 +136,48 @@ def _known(title: str, rows: Sequence[dict[str, str]]) -> Table:
 
 
 def _arms(evidence: Evidence) -> Table:
-    freezes = any(arm.n_trainable for arm in evidence.arms)
+    freezes = any(arm.details.n_trainable for arm in evidence.arms)
 
-    def row(arm: ArmEvidence) -> dict[str, str]:
-        work = arm.work or Work(0, 0)
+    def row(arm: ArmRuns) -> dict[str, str]:
+        work = arm.details.work or Work(0, 0)
+        flop = operations(arm.details.counted_work)
+        if work.is_partial:
+            flop = f"over {flop}"
         return {
             "arm": arm.role,
-            f"test {evidence.metric}": spread(arm),
-            "chosen": chosen(arm) if arm.config else "",
-            "parameters": "" if arm.n_params is None else f"{arm.n_params:,}",
-            "trainable": f"{arm.n_trainable or arm.n_params or 0:,}" if freezes else "",
-            "steps": f"{work.n_steps:,}" if evidence.has_equal_work else "",
-            "FLOP": "over " * work.is_partial + operations(arm.counted_work) if work.total else "",
+            f"test {evidence.task.metric}": spread(arm),
+            "chosen": chosen(arm) if arm.tuning.config else "",
+            "parameters": "" if arm.details.n_params is None else f"{arm.details.n_params:,}",
+            "trainable": f"{arm.details.n_trainable or arm.details.n_params or 0:,}" if freezes else "",
+            "steps": f"{work.n_steps:,}" if evidence.runs.has_equal_work else "",
+            "FLOP": flop if work.total else "",
             "ms a step here": f"{1000 * work.step_seconds:.3g}" if work.step_seconds else "",
         }
 
     return _known("Arms", list(map(row, evidence.arms)))
 
 
-def _tuning(arm: ArmEvidence) -> dict[str, str]:
-    tried = [plural(arm.n_tried, "setting" if arm.rates else "configuration")] if arm.n_tried else []
-    if len(arm.lrs) > 1:
-        tried.append(f"at learning rates from {arm.lrs[0]:.2g} to {arm.lrs[-1]:.2g}")
+def _tuning(arm: ArmRuns) -> dict[str, str]:
+    tried = (
+        [plural(arm.tuning.n_tried, "setting" if arm.tuning.rates else "configuration")]
+        if arm.tuning.n_tried
+        else []
+    )
+    if len(arm.tuning.lrs) > 1:
+        tried.append(f"at learning rates from {arm.tuning.lrs[0]:.2g} to {arm.tuning.lrs[-1]:.2g}")
 
     def change(factor: float) -> str:
-        found = arm.sensitivity(factor)
+        found = arm.tuning.sensitivity(factor)
         return "" if found is None else "diverges" if found == math.inf else percent(100 * found)
 
     sensitivity = {"at a third of lr": change(1 / 3), "at 3 times lr": change(3)}
     return {"arm": arm.role, "tried": ", ".join(tried), **sensitivity}
 
 
-def _metric(metric: SecondaryMetric) -> list[str]:
+def _metric(metric: TestedMetric) -> list[str]:
     has_direction, test = metric.direction in ("lower", "higher"), metric.test
-    cells = [metric.name + f" ({metric.direction})" * has_direction, *map(figure, metric.means)]
+    name = f"{metric.name} ({metric.direction})" if has_direction else metric.name
+    cells = [name, *map(figure, metric.means)]
     if test is None:
         return cells + ["n/a"] * 4
     # Without a direction, the test takes higher for better.
@@ -186,8 +205,8 @@ def _checks(evidence: Evidence) -> Table:
     return Table("Mechanism, as recorded", ["field", "value"], rows)
 
 
-def _check(check: CheckEvidence) -> list[str]:
-    outcome = check.outcome
+def _check(checked: Checked) -> list[str]:
+    check, outcome = checked
     observed, ends = figure(outcome.mean), list(map(figure, outcome.span or ()))
     if check.rival is not None:
         observed += f" against {figure(outcome.rival_mean)}"

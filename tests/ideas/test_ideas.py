@@ -10,14 +10,14 @@ import numpy as np
 import pytest
 import toy
 from scipy import interpolate
-from stored_scores import HOMES, POISSON, RADIAL
 
 import jbench
-from jbench._engine.backend import Backend
-from jbench._engine.stages import Run
-from jbench._training.track_runs import TrackRuns
+from jbench._backends.jax.backend import JaxBackend
+from jbench._backends.jax.engine.hardware import Hardware
+from jbench._backends.jax.engine.stages import Run
 from jbench.ideas import _kan, _muon
 
+POISSON, RADIAL = "symmetric_periodic_poisson", "binary_symmetric_power_regression"
 CONFIRMED = {
     "equivariant_poisson": [True, True, True],
     "fft_poisson": [True, True, False],
@@ -29,13 +29,13 @@ CONFIRMED = {
     "unprojected_dense_poisson": [],
 }
 ADAPTERS = ("lora", "pissa", "dora")
-ALL_HOMES = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/common.py"))["HOMES"]
+HOMES = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/common.py"))["HOMES"]
 pytestmark = pytest.mark.slow
 
 
 def quick(idea, track, grid=None, **options):
     """One learning rate, and held-out sets cut down."""
-    small = jbench.get_track(f"{track}@1").replace(n_train=1024, n_val=64, n_test=64, epochs=8)
+    small = jbench.get_track(track).replace(n_train=1024, n_val=64, n_test=64, epochs=8)
     small = small.replace(metrics=small.metrics[:2] if "metric" in options else small.metrics[:1])
     return jbench.compare(
         idea, small, grid={"lr": [0.01], **(grid or {})}, baseline_grid={"lr": [0.01]}, **options
@@ -48,7 +48,7 @@ def checks(result):
 
 @pytest.mark.parametrize("name", sorted(set(jbench.all_idea_names()) - {*CONFIRMED, *ADAPTERS}))
 def test_contract_on_a_tiny_budget(name):
-    track = jbench.get_track(ALL_HOMES[name]).replace(n_train=256, n_val=64, n_test=128, steps=32)
+    track = jbench.get_track(HOMES[name]).replace(n_train=256, n_val=64, n_test=128, steps=32)
     result = jbench.compare(name, track.replace(metrics=track.metrics[:1]), seeds=2, **toy.FIXED)
     curve, [check] = toy.bench(result)["idea"]["curve"]["median"], checks(result)
     assert not toy.codes(result) & {"no_change", "diverged", "hidden_work"}
@@ -103,14 +103,14 @@ def test_contract(name):
 
 @pytest.mark.parametrize(
     ("idea", "track"),
-    [*((None, t) for t in jbench.all_track_names() if t not in ALL_HOMES.values()), *ALL_HOMES.items()],
+    [*((None, t) for t in jbench.all_track_names() if t not in HOMES.values()), *HOMES.items()],
 )
 def test_every_program_is_pure_and_lowers_vmapped_for_cuda_and_tpu(idea, track, monkeypatch):
     monkeypatch.setenv("JBENCH_AS_ACCELERATOR", "1")
     track = jbench.get_track(track).replace(causal=False)  # which would compile, to test it
 
     def stages():
-        with TrackRuns(track, cache=False) as bench:
+        with JaxBackend(track, cache=False) as bench:
             arm = bench.arm("idea", idea)
             arm.prepare(arm.space.configs)
             pipeline = arm.pipeline(arm.space.configs[0])
@@ -153,6 +153,6 @@ def test_ot_pairing_trades_mse_for_one_step_samples():
 
 
 def test_symmetric_power_holds_to_1e_10_in_float64():
-    with Backend((), False, False, 1, 0, x64=True).entered():
+    with Hardware((), False, False, 1, 0, x64=True).entered():
         found = checks(quick("symmetric_power", RADIAL, seeds=2))
     assert [(check["at_most"], check["confirmed"]) for check in found] == [(1e-10, True)] * 4

@@ -34,4 +34,4 @@ def write(folder, report, name="report.json"):
 
 def own():
     """A report as jbench 0.1 wrote it. Never regenerate it: it stands for the files users have kept."""
-    return json.loads(Path(__file__).parent.joinpath("released/report.json").read_text())
+    return json.loads(Path(__file__).parent.joinpath("released/f6072fc/report.json").read_text())

@@ -4,7 +4,7 @@ import argparse
 import inspect
 
 import jbench
-from jbench._cli.main import parser
+from jbench._cli.parser import parser
 
 
 def arguments(fn):

@@ -1,5 +1,3 @@
-import functools
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -13,7 +11,6 @@ from jbench.tracks import (
     _images,
     _language,
     _potential_transport,
-    _recall,
     _sequence,
     _shared,
     _tabular,
@@ -43,11 +40,11 @@ def per_position(width):
 
 
 CONTROLS = {
-    "sequence@2": lambda base: LastStep(base.model),
-    "tabular@2": lambda base: base.swap(activation=lambda h: h),
+    "sequence": lambda base: LastStep(base.model),
+    "tabular": lambda base: base.swap(activation=lambda h: h),
     "recall": lambda base: base.swap(mixer=per_position),
     "digits": lambda base: base.swap(depth=3, width=1),
-    "dynamics@2": lambda base: base.swap(width=1),
+    "dynamics": lambda base: base.swap(width=1),
 }
 
 
@@ -55,7 +52,7 @@ CONTROLS = {
 @pytest.mark.parametrize("name", CONTROLS)
 def test_removing_what_the_task_needs_is_detected_at_8_seeds(name):
     """One learning rate for both arms, and the test seeds alone, keep this quick."""
-    metric = "rollout_mse" if name == "dynamics@2" else None
+    metric = "rollout_mse" if name == "dynamics" else None
     baseline, control = (
         jbench.sweep(idea, name, grid={"lr": [0.01]}, metric=metric, steps=500)
         for idea in (None, CONTROLS[name])
@@ -65,34 +62,38 @@ def test_removing_what_the_task_needs_is_detected_at_8_seeds(name):
 
 
 def test_the_pendulum_matches_scipy():
-    def rate(t, state, torque):
-        return [state[1], torque - 4 * np.sin(state[0]) - 0.3 * state[1]]
+    def rate(t, state, push, force):
+        return [state[1], push * np.cos(state[0]) + force - 4 * np.sin(state[0]) - 0.3 * state[1]]
 
-    for window, target in zip(*map(np.asarray, _dynamics.generate(KEY, 4)), strict=True):
-        state = window[0, :2]
-        for row in window:
-            np.testing.assert_allclose(row[:2], state, atol=2e-4)
-            state = integrate.solve_ivp(rate, (0, 0.1), state, args=(row[2],), rtol=1e-10, atol=1e-10).y[
-                :, -1
-            ]
-        np.testing.assert_allclose(target, state, atol=2e-4)
+    for *state, push, force in np.random.default_rng(0).uniform(-1.5, 1.5, (8, 4)):
+        exact = integrate.solve_ivp(rate, (0, 0.1), state, args=(push, force), rtol=1e-10, atol=1e-10)
+        np.testing.assert_allclose(
+            _dynamics.advance(jnp.array(state), push, force), exact.y[:, -1], atol=2e-4
+        )
 
 
-def test_the_true_dynamics_have_no_rollout_error():
+def test_the_true_dynamics_have_no_rollout_error(monkeypatch):
+    def true(window):
+        return _dynamics.advance(window[:, -1, :2], window[:, -1, 2], 0.0)
+
+    monkeypatch.setattr(_dynamics, "FORCE", 0.0)
     batch = jbench.Batch(*_dynamics.generate_futures(KEY, 16))
-    assert _dynamics.rollout_mse(lambda w: _dynamics.advance(w[:, -1, :2], w[:, -1, 2]), batch, KEY) < 1e-9
+    assert _dynamics.rollout_mse(true, batch, KEY) < 1e-9
     assert _dynamics.rollout_mse(lambda w: w[:, -1, :2], batch, KEY) > 0.5
 
 
 def test_the_sequence_has_the_correlations_of_fractional_noise():
-    x, lags = np.asarray(_sequence.generate(KEY, 20_000)[0][..., 0]), np.arange(32)
+    uniform, lags = np.asarray(_sequence.generate(KEY, 20_000)[0][..., 0], float), np.arange(16)
+    x = 2**0.5 * special.erfinv(uniform / 3**0.5)
     exact = special.gamma(0.6) * special.gamma(lags + 0.4) / (special.gamma(0.4) * special.gamma(lags + 0.6))
     np.testing.assert_allclose((x * x[:, :1]).mean(0), exact, atol=0.04)
 
 
 def test_recall_asks_for_the_last_value_of_a_key():
-    tokens, answers = jbench.get_track("recall@1").data()[2]
-    assert [dict(row[:-1].tolist())[row[-1, 0]] - 16 for row in tokens] == answers.tolist()
+    track = jbench.get_track("recall")
+    tokens, answers = track.data()[0]
+    last = [dict(row[:-1].tolist())[row[-1, 0]] - 16 for row in tokens]
+    assert (answers == last).mean() == pytest.approx(track.floors["accuracy"], abs=0.005)
 
 
 def test_each_tabular_seed_has_its_own_teacher():
@@ -106,53 +107,36 @@ def test_the_transport_potential_is_convex():
     assert np.linalg.eigvalsh(hessians).min() > 0
 
 
-def test_the_poisson_grid_is_adjustable():
-    x, u = jbench.get_track("symmetric_periodic_poisson@1", size=5).data()[2]
+def test_the_poisson_grid_is_adjustable(monkeypatch):
+    monkeypatch.setattr(_poisson, "NOISE", 0.0)
+    x, u = jbench.get_track("symmetric_periodic_poisson", size=5).data()[2]
     source = 2 * jnp.tanh(x) - 2 * jnp.tanh(x).mean((1, 2), keepdims=True)
     assert jbench.analytic.relative_residual(jbench.analytic.periodic_laplacian((5, 5)), u, source) < 1e-5
-    assert jbench.tracks.poisson(size=5).baseline.spec.x.shape == (5, 5)
 
 
 @pytest.mark.parametrize(
-    ("name", "clean"),
+    ("name", "module"),
     [
-        ("tabular@2", functools.partial(_tabular.generate, noise=0)),
-        ("dynamics@2", functools.partial(_dynamics.generate, pushed=True)),
-        ("symmetric_periodic_poisson", functools.partial(_poisson.generate, size=8)),
-        ("recall", functools.partial(_recall.generate, pairs=24)),
+        ("tabular", _tabular),
+        ("dynamics", _dynamics),
+        ("sequence", _sequence),
+        ("symmetric_periodic_poisson", _poisson),
     ],
 )
-def test_the_true_law_scores_the_floor(name, clean):
-    track = jbench.get_track(name)
-    (_, measured), (_, true) = (
-        jax.jit(make, static_argnums=1)(KEY, 20_000) for make in (track.generate, clean)
-    )
-    score = (measured == true).mean() if name == "recall" else ((measured - true) ** 2).mean()
-    assert score == pytest.approx(track.floors[track.metrics[0].name], rel=0.03)
-
-
-@pytest.mark.parametrize(
-    ("name", "module", "noise"),
-    [
-        ("tabular@3", _tabular, "SMALL_NOISE"),
-        ("dynamics@3", _dynamics, "LARGER_NOISE"),
-        ("sequence@3", _sequence, "SMALL_NOISE"),
-    ],
-)
-def test_the_floor_is_the_variance_of_the_noise(name, module, noise, monkeypatch):
+def test_the_floor_is_the_variance_of_the_noise(name, module, monkeypatch):
     def generate():
         return jax.jit(lambda key: track.generate(key, 20_000))(KEY)
 
     track = jbench.get_track(name)
     x, measured = generate()
-    monkeypatch.setattr(module, noise, 0.0)
+    monkeypatch.setattr(module, "NOISE", 0.0)
     same_x, true = generate()
     np.testing.assert_allclose(x, same_x, atol=1e-4)
     assert ((measured - true) ** 2).mean() == pytest.approx(track.floors["mse"], rel=0.03)
 
 
 def texts(task, examples):
-    text, logits = _shared.spoken(examples, 32, _language.TARGETS, *_language.grammar(task, 8))
+    text, logits = _language.spoken(examples, 32, _language.TARGETS, *_language.grammar(task, 8))
     return logits, text[:, 8:]
 
 
@@ -161,7 +145,7 @@ def images(task, examples):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "logits_and_labels"), [("language@2", texts), ("images@1", images)])
+@pytest.mark.parametrize(("name", "logits_and_labels"), [("language", texts), ("images", images)])
 def test_the_teacher_scores_the_floor_on_average_over_seeds(name, logits_and_labels):
     def scores(key):
         logits, labels = logits_and_labels(*_shared.task_and_examples(key, 0))
@@ -191,17 +175,3 @@ def test_the_stated_rule_scores_the_floor(name, answers):
     x, y = track.data()[0]
     right = y.target[y.mask].reshape(len(x), -1) == np.array(list(map(answers, x.tolist())))
     assert right.mean() == pytest.approx(track.floors["accuracy"], abs=0.005)
-
-
-@pytest.mark.slow
-def test_the_language_has_its_stated_entropy():
-    track = jbench.get_track("language@1", distance=5)
-    x, y = track.data()[0]
-    near, far, said = 16 * x[:, 4:] + x[:, 3:-1], x[:, :-4], y.target[:, 4:]
-    entropy = 0
-    for context, symbol in ((near, said // 4), (far, said % 4)):
-        counts = np.zeros((256, 4))
-        np.add.at(counts, (context, symbol), 1)
-        entropy -= np.log(counts[context, symbol] / counts.sum(1)[context]).mean()
-    assert entropy == pytest.approx(track.floors["cross_entropy"], rel=0.01)
-    assert y.mask[0].tolist() == [False] * 4 + [True] * 16

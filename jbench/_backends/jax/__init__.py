@@ -1,0 +1,1 @@
+"""The backend for tracks. It traces each arm, and compiles, schedules and caches its runs."""

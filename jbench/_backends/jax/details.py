@@ -1,0 +1,145 @@
+"""What a track's tested runs show besides their scores."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import jax
+import numpy as np
+
+from jbench._backends.jax import mechanism
+from jbench._backends.jax.engine import hosts
+from jbench._backends.jax.engine.pipeline import Pipeline
+from jbench._backends.jax.engine.runner import column
+from jbench._backends.jax.engine.stages import Output, Run
+from jbench._backends.jax.trainer import Trainer
+from jbench._backends.jax.training.method import Method
+from jbench._backends.jax.training.target_scaling import unscaled
+from jbench._backends.protocol import Measured, Tested, Trial
+from jbench._jaxpr.constants import is_formula
+from jbench._jaxpr.properties import digest, has_uncounted_work, inner_constants
+from jbench._jaxpr.work import total
+from jbench._runs.details import Controls, Curve, Details, Leaks, Pretrained, ValidationCurves, Work
+from jbench._spec import describe
+from jbench._stats.paired import mean_and_std
+from jbench._support.names import name_of
+
+
+def measure(trainer: Trainer, baseline: Tested, idea: Tested) -> Measured:
+    pipelines = [own.typical.arm.pipeline(own.typical.config) for own in (baseline, idea)]
+    first, second = _outside_numbers(pipelines) if pipelines[0].data.rows else (0, 0)
+    checks = [] if idea.typical.arm.metric_only else mechanism.measured(trainer, baseline.trials, idea.trials)
+    return Measured(
+        _details(trainer, baseline, first),
+        _details(trainer, idea, second),
+        _controls(trainer, baseline, idea),
+        checks,
+    )
+
+
+def work(trainer: Trainer, trial: Trial, step_seconds: float = 0.0) -> Work:
+    trial.arm.prepare(trial.arm.space.configs)
+    pipeline = trial.arm.pipeline(trial.config)
+    counts, traces = pipeline.operations, pipeline.traces
+    if isinstance(counts, Output):
+        counts = trainer.outputs([trial], lambda *_: {"counts": pipeline.operations})[0]["counts"]
+    return Work(
+        steps=float(counts["step"]) * trial.arm.steps,
+        outside=sum(float(counts[name]) for name in ("init", "finish", "predict")),
+        on_host=any(has_uncounted_work(traced.jaxpr) for traced in (traces.init, traces.finish)),
+        is_partial=any(has_uncounted_work(traced.jaxpr) for traced in (traces.step, traces.predict)),
+        n_steps=trial.arm.steps,
+        step_seconds=step_seconds,
+    )
+
+
+def stages(trial: Trial) -> list[Pretrained]:
+    """The trainings that come before an arm's own, and those before them."""
+    arm, _, config = trial
+
+    def of(method: Method, pipeline: Pipeline) -> Iterator[Pretrained]:
+        for index, (stage, own) in enumerate(zip(method.written.pretraining, pipeline.stages, strict=True)):
+            yield from of(method.stage(index), own)
+            key = own.training.key(Run(0, config))[:16]
+            flop = own.steps * total(own.traces.step.jaxpr) + total(own.traces.init.jaxpr)
+            lr = own.traces.concrete["lr"]
+            yield Pretrained(stage.name, key, own.steps, lr, flop, bool(stage.track), stage.extra_work)
+
+    return list({stage.key: stage for stage in of(arm.method(config), arm.pipeline(config))}.values())
+
+
+def _details(trainer: Trainer, tested: Tested, outside_numbers: int) -> Details:
+    arm, _, config = tested.typical
+    outputs, pipeline, method = trainer.tested(tested.trials), arm.pipeline(config), arm.method(config)
+    losses, is_finite = column(outputs, "curve"), np.isfinite(column(outputs, "test"))
+    state = trainer.tested([tested.typical])[0]["state"]
+    decay_source = None
+    if "weight_decay" in config:
+        decay_source = "grid" if arm.space.decays else "tuning"
+    with arm.data.tracing():
+        training = method.record(
+            [own["state"] for own in outputs], state, decay_source, stages(tested.typical)
+        )
+    progress = None
+    if checkpoints := pipeline.training.checkpoints:
+        validation = np.c_[column(outputs, "progress"), column(outputs, "val")]
+        progress = ValidationCurves(np.array([*checkpoints, arm.steps]), list(validation))
+    n_trainable = None
+    if method.freezes:
+        n_trainable = sum(leaf.size for leaf in jax.tree.leaves(unscaled(state)["params"]))
+    guards = [own["leaks"] for own in itertools.compress(outputs, is_finite) if "leaks" in own]
+    model, schedule = name_of(getattr(method.written, "model", method.written)), arm.schedule(config)
+    return Details(
+        model="nnx" if model == "lambda" else model,
+        defaults=describe.config(arm.signature.defaults),
+        training=training,
+        n_params=pipeline.traces.n_params,
+        n_trainable=n_trainable,
+        work=work(trainer, tested.typical, float(column(outputs, "step_seconds").min())),
+        curve=Curve.of(losses),
+        progress=progress,
+        leaks=Leaks(
+            any(own["future"] for own in guards), any(own["rows"] for own in guards), outside_numbers
+        ),
+        scores_at_random=pipeline.traces.scores_at_random,
+        nan_losses=int((is_finite & ~np.isfinite(losses).all(axis=1)).sum()),
+        schedule_in_steps=schedule.is_in_steps,
+        schedule_decays=schedule.decays,
+        timings=hosts.first_copy(arm.cost.totals()),
+    )
+
+
+def _controls(trainer: Trainer, baseline: Tested, idea: Tested) -> Controls:
+    outputs, first, second = trainer.tested(baseline.trials), baseline.typical, idea.typical
+
+    def mean_of(name: str) -> float | None:
+        return mean_and_std(column(outputs, name))[0] if all(name in own for own in outputs) else None
+
+    def key(trial: Trial) -> str:
+        return trial.arm.pipeline(trial.config).test.key(Run(0, {**trial.config, "lr": first.config["lr"]}))
+
+    return Controls(
+        constant_score=mean_of("constant"),
+        untrained_score=mean_of("untrained"),
+        same_program=key(first) == key(second),
+        same_optimizer=first.arm.has_optimizer_of(second.arm),
+    )
+
+
+def _outside_numbers(pipelines: Sequence[Pipeline]) -> tuple[int, int]:
+    """Count the numbers in the arrays that each arm carries into its training, and the other does not."""
+
+    def arrays(pipeline: Pipeline) -> dict[bytes, int]:
+        traces = pipeline.traces
+        found = list(traces.fixed.arrays)
+        for traced in (traces.init, traces.step, traces.finish, traces.predict):
+            found += [*traced.consts, *inner_constants(traced.jaxpr)]
+        if pipeline.data is not pipelines[0].data:
+            found += pipeline.data.part("train").stage.program.traced.consts
+        own = {digest(array): array.size for array in found if not is_formula(array)}
+        return own | {key: size for stage in pipeline.stages for key, size in arrays(stage).items()}
+
+    first, second = map(arrays, pipelines)
+    return (
+        sum(size for key, size in first.items() if key not in second),
+        sum(size for key, size in second.items() if key not in first),
+    )

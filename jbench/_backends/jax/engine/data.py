@@ -1,0 +1,196 @@
+"""A track's data: generated once per seed, shared by all learners, and checked before anything trains."""
+
+import dataclasses
+import functools
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jbench._backends.jax.engine import inspection
+from jbench._backends.jax.engine.hardware import Hardware
+from jbench._backends.jax.engine.program import Cost, Program
+from jbench._backends.jax.engine.stages import Output, Stage, shapes_of
+from jbench._backends.jax.engine.store import Store
+from jbench._data.batch import Batch, Masked, PyTree, example_spec, target_of, unmasked, weights_of
+from jbench._data.keys import KEY_SHAPES, Keys
+from jbench._data.rows import Rows
+from jbench._jaxpr.traced import Traced
+from jbench._jaxpr.tracing import fresh_traces
+from jbench._spec.learner import Shapes
+from jbench._spec.metrics import Metric
+from jbench._spec.track import Track
+
+INDEX = jax.ShapeDtypeStruct((), jnp.int32)
+
+
+@dataclasses.dataclass(frozen=True)
+class DatasetPart(Output):
+    """A part of one finite data set. A seed stores only which rows it has, so one copy serves all seeds."""
+
+    rows: Any = None
+
+    @property
+    def shapes(self) -> PyTree:
+        return jax.eval_shape(self.rows.take, self.stored)
+
+
+class Data:
+    """The stages that make a track's data, and what all learners on it share.
+
+    Attributes:
+        tracing: The context in which all their programs are traced.
+        spec: The shapes of one example, from this trace of the generator.
+        baseline: The track's, with those shapes.
+    """
+
+    def __init__(self, track: Track, hardware: Hardware, precision: str, store: Store) -> None:
+        self.track, self.hardware, self.precision, self.store = track, hardware, precision, store
+        self.tracing, self.cost = fresh_traces(precision), Cost()
+        self.batch_size = min(track.batch_size, track.n_train)
+        self._stages: dict[str | None, Stage] = {}
+        self._others: dict[Track, Data] = {}
+        self.rows = track.generate if isinstance(track.generate, Rows) else None
+        self.spec = example_spec(self.part("train").shapes)
+        self.baseline = track.baseline._as_baseline(Shapes(lambda: self.spec, track._n_outputs))
+
+    def part(self, name: str, extra: str | None = None) -> Output:
+        """The training, validation or test part, of the main data or of an extra set."""
+        if extra not in self._stages:
+            self._stages[extra] = self._stage(extra)
+        if self.track.fresh_data and extra is None:
+            return self.epoch(0, name)
+        is_data_set = self.rows and extra is None
+        return (
+            DatasetPart(self._stages[None], (name,), rows=self.rows)
+            if is_data_set
+            else self._stages[extra][name]
+        )
+
+    def epoch(self, number: int, part: str = "train") -> Output:
+        """With fresh data, the examples of one epoch."""
+        return Output(self._stages[None], (part,), {"epoch": number})
+
+    def batch(self, train: PyTree, rows: jax.Array) -> Batch:
+        """Some rows of the training part, from the form in which it is stored."""
+
+        def picked(array: jax.Array) -> jax.Array:
+            return array.at[rows.astype(jnp.int32)].get(mode="promise_in_bounds")
+
+        if self.rows:
+            return self.rows.take(train._replace(places=picked(train.places)))
+        return jax.tree.map(picked, train)
+
+    def trace(self, fn: Callable[..., PyTree], hyper: Sequence[str], **inputs: PyTree) -> Traced:
+        """A function of a seed's `keys`, the numbers that `hyper` names, and further inputs."""
+        number = jax.ShapeDtypeStruct((), jax.dtypes.canonicalize_dtype(float), weak_type=True)
+        with self.tracing():
+            return Traced(fn, hyper=dict.fromkeys(hyper, number), keys=KEY_SHAPES, **inputs)
+
+    def program(self, name: str, traced: Traced, inputs: Mapping[str, Output], cost: Cost) -> Program:
+        return Program(name, self.reading(traced, inputs), self.hardware, cost)
+
+    def reading(self, traced: Traced, inputs: Mapping[str, Output]) -> Traced:
+        """A program of these inputs, made to take them in the form in which they are stored."""
+        stored_as_indices = {
+            name: given
+            for name, given in inputs.items()
+            if isinstance(given, DatasetPart) and traced.reads(name)
+        }
+        if not stored_as_indices:
+            return traced
+
+        def read(**given: PyTree) -> PyTree:
+            return traced(
+                **given | {name: part.rows.take(given[name]) for name, part in stored_as_indices.items()}
+            )
+
+        with self.tracing():
+            return Traced(
+                read, **traced.inputs | {name: part.stored for name, part in stored_as_indices.items()}
+            )
+
+    @functools.cached_property
+    def snapshot(self) -> Callable[[Keys], tuple[Batch, PyTree]]:
+        """A seed's test set from the generator as it is now, and what its encoding has fitted."""
+        generate, rows = self._stages[None].program.traced.snapshot(), self.rows
+
+        def test_set(keys: Keys) -> tuple[Batch, PyTree]:
+            part = generate(keys=keys, hyper={"epoch": 0})["test"]
+            return (rows.take(part), part.fitted) if rows else (part, None)
+
+        return test_set
+
+    def of(self, track: Track) -> "Data":
+        """Another track's data, for a stage that trains on it."""
+        if track not in self._others:
+            self._others[track] = Data(track, self.hardware, self.precision, self.store)
+        return self._others[track]
+
+    def constant_score(self, metric: Metric, prediction: PyTree, part: str = "test") -> Output | None:
+        """The score of always predicting the training mean, or the class frequencies."""
+        train, test = self.part("train"), self.part(part, metric.on)
+        target = target_of(train.shapes.y)
+        if not (metric.beats_constant and hasattr(prediction, "shape") and hasattr(target, "shape")):
+            return None
+        if not self.n_classes and prediction.shape[1:] != target.shape[1:]:
+            return None
+
+        def score(train: Batch, test: Batch, keys: Keys, hyper: Any) -> jax.Array:
+            labels, mean = unmasked(train.y)
+            if self.n_classes:
+                shares = jax.vmap(lambda label: mean(labels == label))(jnp.arange(self.n_classes))
+                best, positions = jnp.log(shares + 1e-9), target_of(test.y).shape[1:]
+            else:
+                best, positions = labels.mean(0), ()
+                if isinstance(train.y, Masked):
+                    by_row = jnp.average(labels, 0, weights_of(train.y, labels.shape))
+                    best = by_row if train.y.mask.ndim == 1 else jnp.broadcast_to(mean(labels), best.shape)
+                best = jnp.log((best + 1e-9) / (1 - best + 1e-9)) if labels.dtype == bool else best
+
+            def predict(x: PyTree) -> jax.Array:
+                return jnp.broadcast_to(best, (len(jax.tree.leaves(x)[0]), *positions, *best.shape))
+
+            return jnp.asarray(metric.fn(predict, test, keys["eval"]), float).reshape(())
+
+        try:
+            program = self._program("constant", score, {}, train=train, test=test)
+        except Exception:  # the metric asks something of the model that a constant cannot give
+            return None
+        return Output(Stage(self.store, [program], {"train": train, "test": test}))
+
+    def _stage(self, extra: str | None) -> Stage:
+        def generate(keys: Keys, hyper: Mapping[str, Any]) -> dict[str, Any]:
+            if self.rows and extra is None:
+                stored: dict[str, Any] = self.track._subsets(keys["data"], keys["seed"])
+                parts = {name: self.rows.take(part) for name, part in stored.items()}
+            else:
+                with jax.default_matmul_precision("highest"):  # a faster training gets the same data
+                    stored = parts = self.track._split(keys["data"], extra, keys["seed"], hyper.get("epoch"))
+                if extra is not None:
+                    del parts["train"]
+            return stored | {"facts": inspection.facts(parts)}
+
+        hyper = {"epoch": INDEX} if self.track.fresh_data and extra is None else {}
+        program = self._program("data", generate, hyper)
+        if not program.traced.reads("keys"):
+            raise inspection.ignores_key(self.track.name)
+        stage = Stage(self.store, [program], {}, cheap=True)
+        if extra is None:
+            train = DatasetPart(stage, ("train",), rows=self.rows) if self.rows else stage["train"]
+            with self.tracing():
+                self.n_classes = self.track._n_classes(example_spec(train.shapes))
+        n_classes = self.n_classes if extra is None or self.track.causal else 0
+        inspector = inspection.Inspector(self.track.name, extra, n_classes)
+        stage.inspect = lambda runs, values: inspector([run.seed for run in runs], values["facts"])
+        stage.settings = (n_classes,)  # cached data was inspected for these classes only
+        return stage
+
+    def _program(self, name: str, fn: Any, hyper: PyTree, **inputs: Output) -> Program:
+        start = time.perf_counter()
+        with self.tracing():
+            traced = Traced(fn, keys=KEY_SHAPES, hyper=hyper, **shapes_of(inputs))
+        self.cost.add(trace_s=time.perf_counter() - start)
+        return self.program(name, traced, inputs, self.cost)

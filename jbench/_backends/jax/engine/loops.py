@@ -1,0 +1,154 @@
+"""The compiled loop around a step, as a CPU wants it and as an accelerator does. Both give the same runs."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jbench._backends.jax.engine.data import INDEX, Data
+from jbench._backends.jax.engine.program import Program, stack
+from jbench._data import order
+from jbench._data.batch import PyTree
+from jbench._jaxpr.traced import Traced
+
+_MAX_STEPS = 512  # in one call; it bounds the batch order held in memory, whatever the epochs
+_MAX_ROWS = 2**16
+_FIRST_CALL_WORK = 3e11  # a few seconds on one CPU core
+_CALL_SECONDS = 1.5
+_CHECKPOINTS = (2, 4, 8, 16, 24)  # in 32nds of a run
+
+# (the state, its step, the step not to pass, the runs that need steps) -> a later state, and runs × losses
+Advance = Callable[[PyTree, int, int, np.ndarray], tuple[PyTree, np.ndarray]]
+
+
+class OpenLoop:
+    """Its length is an argument, so one compilation serves any number of steps.
+
+    A long run is cut into calls of a second or two, so that Ctrl-C is heard. That changes no number.
+
+    Attributes:
+        shared: The inputs that all runs of a call have in common.
+        checkpoints: The steps at which a watched run is scored.
+    """
+
+    def __init__(self, data: Data, step: Traced, total: int, watched: bool) -> None:
+        self._data, self._total, self._effort = data, total, step.effort
+        self._capacity = max(1, min(_MAX_STEPS, _MAX_ROWS // data.batch_size))
+        self._row_type = np.uint16 if data.track.n_train <= 2**16 else np.int32
+        self.checkpoints = sorted({total * k // 32 for k in _CHECKPOINTS} - {0}) if watched else []
+        # Without vmap each run has its own step count, so the runs that only fill a call take none.
+        self.shared = ("start", "total", "count") if data.hardware.vmap else ("start", "total")
+
+        def loop(
+            state: PyTree, train: PyTree, rows: jax.Array, start: Any, count: Any, **rest: PyTree
+        ) -> PyTree:
+            def body(i: jax.Array, both: tuple[PyTree, jax.Array]) -> tuple[PyTree, jax.Array]:
+                state, loss = step(state=both[0], batch=data.batch(train, rows[i]), index=start + i, **rest)
+                return state, both[1].at[i].set(loss.astype(np.float32))
+
+            return jax.lax.fori_loop(np.int32(0), count, body, (state, jnp.zeros(self._capacity, np.float32)))
+
+        rows = jax.ShapeDtypeStruct((self._capacity, data.batch_size), self._row_type)
+        self.traced = _traced(loop, data, step, rows=rows, count=INDEX)
+
+    def driver(self, train: Program, width: int, seeds: Sequence[int], inputs: dict[str, PyTree]) -> Advance:
+        data, affordable = self._data, int(_FIRST_CALL_WORK / (self._effort * width + 1))
+        orders = {seed: order.Order(seed, data.track.n_train, data.batch_size) for seed in seeds}
+        if min(affordable, self._capacity) < self._total or self.checkpoints:
+            affordable, inputs = affordable // 4, train.place(inputs)
+
+        def advance(state: PyTree, start: int, stop: int, is_live: np.ndarray) -> tuple[PyTree, np.ndarray]:
+            nonlocal affordable
+            count, began = max(1, min(affordable, self._capacity, stop - start)), time.perf_counter()
+            rows = np.zeros((width, self._capacity, data.batch_size), self._row_type)
+            rows[:, :count] = stack([orders[seed].rows(start, count) for seed in seeds], width)
+            counts = count if "count" in self.shared else np.where(is_live, count, 0)
+            where = {"start": np.int32(start), "count": np.int32(counts), "total": np.int32(self._total)}
+            state, losses = train(width, {**inputs, **where, "state": state, "rows": rows})
+            affordable = int(count * _CALL_SECONDS / (time.perf_counter() - began))
+            return state, np.asarray(losses)[:, :count]
+
+        return advance
+
+
+class FixedLoop:
+    """Its length is static, since on a GPU a loop of any other kind waits for the host at every turn.
+
+    Steps past the end of the run, or of an epoch of fresh data, leave the state as it is. The order of a few
+    epochs stays on the device from call to call, and is made again only when the run has passed them.
+    """
+
+    shared = ("start", "stop", "total", "first", "is_stale")
+
+    def __init__(self, data: Data, step: Traced, total: int, watched: bool) -> None:
+        n, size, self._per_epoch = data.track.n_train, data.batch_size, data.track._steps_per_epoch
+        self._total, self._length = total, -(-total // max(32 * watched, -(-total // _MAX_STEPS)))
+        self._epochs = min(-(-total // self._per_epoch), -(-self._length // self._per_epoch) + 1)
+        stops = {round(total * k / 32 / self._length) * self._length for k in _CHECKPOINTS if watched}
+        self.checkpoints = sorted(stop for stop in stops if 0 < stop < total)
+
+        def loop(
+            state: PyTree,
+            train: PyTree,
+            rows: Any,
+            seeding: Any,
+            start: Any,
+            stop: Any,
+            first: Any,
+            is_stale: Any,
+            **rest: PyTree,
+        ) -> PyTree:
+            def shuffled() -> jax.Array:
+                return jax.lax.map(lambda own: order.on_device(own, n, size), seeding).reshape(rows.shape)
+
+            def body(state: PyTree, index: jax.Array) -> tuple[PyTree, jax.Array]:
+                batch = data.batch(train, current.at[index - first].get(mode="clip"))
+                stepped, loss = step(state=state, batch=batch, index=index, **rest)
+                if total % self._length or data.track.fresh_data:
+                    stepped = jax.tree.map(
+                        lambda new, old: jax.lax.select(index < stop, new, old), stepped, state
+                    )
+                return stepped, loss.astype(np.float32)
+
+            current = jax.lax.cond(is_stale, shuffled, lambda: rows)
+            return *jax.lax.scan(body, state, start + jnp.arange(self._length, dtype=np.int32)), current
+
+        self._rows = jax.ShapeDtypeStruct((self._epochs * self._per_epoch, size), np.int32)
+        seeding, flag = jax.ShapeDtypeStruct((self._epochs, 32), np.uint8), jax.ShapeDtypeStruct((), bool)
+        self.traced = _traced(
+            loop, data, step, rows=self._rows, seeding=seeding, stop=INDEX, first=INDEX, is_stale=flag
+        )
+
+    def driver(self, train: Program, width: int, seeds: Sequence[int], inputs: dict[str, PyTree]) -> Advance:
+        inputs, held = (
+            train.place(inputs | {"rows": jnp.zeros((width, *self._rows.shape), np.int32)}),
+            range(0),
+        )
+
+        def advance(state: PyTree, start: int, stop: int, is_live: np.ndarray) -> tuple[PyTree, np.ndarray]:
+            nonlocal held
+            count = min(self._length, stop - start)
+            if is_stale := (start + count - 1) // self._per_epoch not in held:
+                held = range(start // self._per_epoch, start // self._per_epoch + self._epochs)
+                seeding = [np.stack([order.seeding(seed, epoch) for epoch in held]) for seed in seeds]
+                inputs["seeding"] = train.place(stack(seeding, width))
+            steps = {
+                "start": start,
+                "stop": stop,
+                "first": held.start * self._per_epoch,
+                "total": self._total,
+            }
+            where = {name: np.int32(step) for name, step in steps.items()} | {"is_stale": np.bool_(is_stale)}
+            state, losses, inputs["rows"] = train(width, {**inputs, **where, "state": state})
+            return state, np.asarray(losses)[:, :count]
+
+        return advance
+
+
+def _traced(loop: Callable[..., PyTree], data: Data, step: Traced, **own: PyTree) -> Traced:
+    kept = {name: value for name, value in step.inputs.items() if name not in ("batch", "index")}
+    with data.tracing():
+        return Traced(loop, train=data.part("train").stored, start=INDEX, **own, **kept)

@@ -1,0 +1,69 @@
+"""Arms with the same number of parameters, or with the same work."""
+
+import bisect
+import functools
+from collections.abc import Iterator, Sequence
+
+from jbench._backends.jax import details
+from jbench._backends.jax.arm import TrackArm
+from jbench._backends.jax.trainer import Trainer
+from jbench._backends.protocol import Trial
+from jbench._spec.registry import Idea
+from jbench._spec.signature import Config
+from jbench._spec.sizes import resized, sizes_of
+from jbench._support.errors import InputError, UserCodeError
+
+_WIDEST = 64  # times the baseline's width
+
+
+def with_params(arm: TrackArm, config: Config, target: int) -> tuple[Idea, int] | None:
+    """The arm's idea at the least width that has `target` parameters or more, and their number."""
+    own = config.get("width", arm.signature.defaults.get("width"))
+    widths = sizes_of(getattr(arm.method(config).written, "model", None), "width") or sizes_of(
+        getattr(arm.data.baseline, "model", None), "width"
+    )
+    if not (width := own if type(own) is int else max(widths, default=0)):
+        return None
+
+    @functools.cache
+    def at(least: int) -> tuple[Idea, int]:
+        for candidate in range(least, least + 16):  # some widths must divide, as by the number of heads
+            idea = resized(arm.function, "width", candidate / width)
+            try:
+                return idea, arm.variant(idea).n_params(config)
+            except (InputError, UserCodeError):
+                continue
+        return arm.function, 0
+
+    high = width
+    while at(high)[1] < target and high < _WIDEST * width:
+        high *= 2
+    if at(high)[1] < target or at(2 * width)[1] <= at(width)[1]:
+        return None
+    return at(1 + bisect.bisect_left(range(1, high), target, key=lambda candidate: at(candidate)[1]))
+
+
+def with_params_of(baseline: TrackArm, idea: TrackArm) -> TrackArm:
+    """The baseline with as many parameters as the idea has at its largest setting."""
+    target = max(idea.n_params({"lr": 1.0, **setting}) for setting in idea.space.settings)
+    if not (grown := with_params(baseline, baseline.space.configs[0], target)):
+        raise InputError(
+            f"match='params' needs a baseline with a part named width that can reach {target:,} "
+            "parameters. Pass baseline= a model of that size."
+        )
+    arm = baseline.variant(grown[0], metric_only=False)
+    arm.idea = baseline.idea
+    return arm
+
+
+def with_equal_work(trainer: Trainer, arms: Sequence[TrackArm]) -> Iterator[TrackArm]:
+    """The arms, of which the cheaper one trains for longer."""
+    trials = [Trial(arm, 0, arm.space.configs[0]) for arm in arms]
+    works = [details.work(trainer, trial) for trial in trials]
+    if any(own.is_partial or own.on_host or not own.steps for own in works):
+        raise InputError("match='work' needs arms whose work can be counted, and one calls code outside JAX.")
+    before = [sum(stage.work for stage in details.stages(trial)) for trial in trials]
+    totals = [own.total + earlier for own, earlier in zip(works, before, strict=True)]
+    for arm, own, total in zip(arms, works, totals, strict=True):
+        steps = round(arm.steps * (1 + (max(totals) - total) / own.steps))
+        yield arm.variant(arm.idea, steps, metric_only=False) if total < max(totals) else arm

@@ -1,0 +1,40 @@
+"""What a comparison on a track would cost, from its traced programs alone."""
+
+import collections
+from collections.abc import Sequence
+
+from jbench._backends.jax.arm import TrackArm
+from jbench._backends.jax.engine.traces import Traces
+from jbench._backends.protocol import Estimate, Trial
+from jbench._data.batch import described_shapes
+from jbench._jaxpr import work
+from jbench._support.machine import cores
+
+# Round figures for a server's CPU core.
+_EFFORT_PER_SECOND, _COMPILE_SECONDS = 5e10, 3.0
+
+
+def estimate(arms: Sequence[TrackArm], trials: Sequence[Trial]) -> Estimate:
+    counts = collections.Counter(trial.arm for trial in trials)
+    traces = {arm: arm.pipeline(arm.space.configs[0]).traces for arm in arms}
+    effort = sum(counts[arm] * arm.steps * traces[arm].step.effort for arm in arms)
+    data, prediction = arms[0].data, traces[arms[0]].predict.out
+    return Estimate(
+        track=data.track._reference,
+        arms={
+            arm.name: {"runs": counts[arm], "n_params": own.n_params, "flop": _flop(own, arm.steps)}
+            for arm, own in traces.items()
+        },
+        steps=data.track._total_steps,
+        shapes={
+            "x": described_shapes(data.spec.x),
+            "y": described_shapes(data.spec.y),
+            "prediction": described_shapes(prediction, 1),
+        },
+        seconds=float(f"{2 * _COMPILE_SECONDS + effort / _EFFORT_PER_SECOND / cores():.2g}"),
+    )
+
+
+def _flop(traces: Traces, steps: int) -> float:
+    outside = sum(work.total(own.jaxpr) for own in (traces.init, traces.finish, traces.predict))
+    return float(outside + steps * work.total(traces.step.jaxpr))

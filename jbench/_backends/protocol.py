@@ -1,0 +1,247 @@
+"""What a plan asks of whatever trains its arms."""
+
+import abc
+import contextlib
+import copy
+import dataclasses
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from jbench._runs.details import CheckRuns, Controls, Details
+from jbench._runs.table import Doubt
+from jbench._runs.task import Environment, Task
+from jbench._spec.grid import SearchSpace
+from jbench._spec.signature import Config
+from jbench._stats.rows import SharedRows
+from jbench._support.errors import InputError
+
+Models = Mapping[int, Callable[[], Any]]  # by seed, a function that gives the trained model
+
+
+@dataclasses.dataclass(eq=False)
+class Arm:
+    """One named side of a comparison.
+
+    Attributes:
+        idea, grid: As the user gave them. An idea of None is the baseline.
+        steps: The length of its runs, if that is known.
+        decay_is_open: Whether tuning may give it weight decays, because nobody has set one.
+    """
+
+    name: str
+    space: SearchSpace
+    idea: Any = None
+    grid: Any = None
+    steps: int = 0
+    decay_is_open: bool = False
+
+    def has_optimizer_of(self, other: Any) -> bool:
+        """Whether a weight decay means the same in both arms."""
+        return True
+
+    def with_settings(self, settings: Sequence[Config]) -> Self:
+        """The same arm with these settings as its grid."""
+        arm = copy.copy(self)
+        arm.space = SearchSpace([{"lr": 1.0, **setting} for setting in settings])
+        return arm
+
+
+class Trial(NamedTuple):
+    """An arm's run at one configuration, on one seed."""
+
+    arm: Any
+    seed: int
+    config: Config
+
+
+class Validation(NamedTuple):
+    """A trial's validation score, which is NaN if it diverged.
+
+    Attributes:
+        ends_search: Whether other rates are pointless.
+        constant: The validation score of a constant prediction, if that is known.
+    """
+
+    score: float
+    ends_search: bool = False
+    constant: float = math.nan
+
+
+class Scores(NamedTuple):
+    """A trial's test scores by metric.
+
+    Attributes:
+        left_out: On a fixed test set, the scores without each block of its rows.
+        unavailable: Why, for each metric that the model cannot take.
+    """
+
+    by_metric: Mapping[str, float]
+    left_out: Mapping[str, np.ndarray] = {}
+    unavailable: Mapping[str, str] = {}
+
+
+class Tested(NamedTuple):
+    """An arm's trial on each test seed, and the one whose configuration is typical of them."""
+
+    trials: Sequence[Trial]
+    typical: Trial
+
+
+class Measured(NamedTuple):
+    """All that is known of two tested arms besides their scores."""
+
+    baseline: Details
+    idea: Details
+    controls: Controls
+    checks: Sequence[CheckRuns] = ()
+    noticed: Sequence[Doubt] = ()
+
+
+class Named(NamedTuple):
+    """How a call names the track, the options that it was opened with, and the user's file behind it."""
+
+    reference: str
+    options: Mapping[str, Any]
+    file: str | None
+
+
+class Rivals(NamedTuple):
+    """The arms of a challenge.
+
+    Attributes:
+        is_partial: Whether the baseline could not be given all that the idea has.
+        tricks: The baseline's settings by name, if the plan is to choose among them.
+    """
+
+    detail: str
+    baseline: Arm
+    idea: Arm
+    is_partial: bool = False
+    tricks: Mapping[str, Config] = {}
+
+
+class Estimate(NamedTuple):
+    """What some trials would cost. The fields are those of `jbench.check`'s result."""
+
+    track: str
+    arms: dict[str, dict[str, Any]]
+    steps: int | None = None
+    shapes: Mapping[str, Any] = {}
+    seconds: float | None = None
+
+
+class Swept(NamedTuple):
+    """Runs that were not tuned. The arrays are configurations × seeds.
+
+    Attributes:
+        scores: On the test set. They are NaN where a run diverged, or where `n_undefined` had no value.
+        constant: The test score of a constant prediction, if the metric has one.
+    """
+
+    scores: np.ndarray
+    n_undefined: int
+    constant: np.ndarray | None
+    curves: np.ndarray | None
+    params: list[list[Any]] | None
+    models: Sequence[Models]
+    schedule_in_steps: bool
+    timings: dict[str, float]
+
+
+class Fingerprint(NamedTuple):
+    """All that some arms compute. If they call the host, it is not pure, and is new each time."""
+
+    content: list[Any]
+    is_pure: bool
+
+
+class Backend(contextlib.ExitStack, abc.ABC):
+    """A context that trains and scores trials. It never trains one twice if it can help it.
+
+    The methods that are not abstract need a training that jbench can change. Any other backend refuses them.
+
+    Attributes:
+        directions: "lower" or "higher", for each metric by name. The first metric decides the verdict.
+        lrs: The learning rates that tuning starts from.
+        has_pilots: Whether runs on other seeds may choose a setting, since they see none of the test rows.
+        trials: The number of points to draw from ranges, if the user gave one.
+    """
+
+    task: Task
+    named: Named
+    directions: Mapping[str, str]
+    lrs: Sequence[float]
+    has_pilots: bool
+    trials: int | None
+
+    @abc.abstractmethod
+    def arm(self, name: str, idea: Any, grid: Any = None, metric_only: bool = False) -> Arm:
+        """An arm with its checked grid. The one called "baseline" must be made first.
+
+        With `metric_only`, nothing is measured of it but the deciding metric.
+        """
+
+    @abc.abstractmethod
+    def prepare(self, arms: Sequence[Any], first: Sequence[Trial]) -> None:
+        """Refuse now what would fail later, and get ready for the `first` trials."""
+
+    @abc.abstractmethod
+    def estimate(self, arms: Sequence[Any], trials: Sequence[Trial]) -> Estimate:
+        """It trains nothing."""
+
+    @abc.abstractmethod
+    def validate(self, trials: Sequence[Trial]) -> list[Validation]: ...
+
+    @abc.abstractmethod
+    def test(self, trials: Sequence[Trial]) -> list[Scores]: ...
+
+    @abc.abstractmethod
+    def shared_rows(self, metric: str, seeds: Sequence[int]) -> SharedRows | None:
+        """How these seeds share test rows, if they are known to."""
+
+    @abc.abstractmethod
+    def measure(self, baseline: Tested, idea: Tested) -> Measured: ...
+
+    @abc.abstractmethod
+    def models(self, tested: Tested) -> Models: ...
+
+    @abc.abstractmethod
+    def environment(self) -> Environment: ...
+
+    def require_track(self, option: str) -> None:
+        """Refuse an option that needs any of the methods below."""
+        raise _needs_track(option)
+
+    def matched(self, arms: Sequence[Any], match: str) -> list[Arm]:
+        """A baseline and an idea with the same number of parameters, or with the same work."""
+        raise _needs_track("match")
+
+    def test_at_length(self, trials: Sequence[Trial], steps: int) -> np.ndarray:
+        """The test scores of tested trials, when they are trained for this many steps."""
+        raise _needs_track("Another length")
+
+    def rivals(self, challenge: str, typical: Sequence[Trial], details: Sequence[Details]) -> Rivals:
+        """A challenge's arms, from the baseline's and the idea's runs. It may raise `NotApplicable`."""
+        raise _needs_track("challenge")
+
+    def n_params(self, arm: Any) -> int:
+        """At its first configuration."""
+        raise _needs_track("Counting parameters")
+
+    def sweep(self, arm: Any, seeds: Sequence[int], keep: Collection[str] = ()) -> Swept:
+        """Test all of an arm's configurations, and `keep` any of "curves", "params" and "constant"."""
+        raise _needs_track("sweep")
+
+    def fingerprint(self, arms: Sequence[Any]) -> Fingerprint:
+        raise _needs_track("A campaign")
+
+    def cache_keys(self, arm: Any) -> set[str]:
+        """Those of the arm's runs so far, for a machine that has another cache."""
+        raise _needs_track("A campaign")
+
+
+def _needs_track(option: str) -> InputError:
+    return InputError(f"{option} needs a track: jbench cannot count or change what a Script trains.")

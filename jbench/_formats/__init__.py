@@ -1,1 +1,0 @@
-"""Evidence to and from stored reports. No other layer knows a stored key."""

@@ -1,0 +1,60 @@
+"""A plan on a backend: all of its stages in turn. Nothing is trained anywhere else."""
+
+from jbench._backends.protocol import Arm, Backend, Estimate, Models
+from jbench._plan.challenges import challenges
+from jbench._plan.comparison import Comparison
+from jbench._plan.lengths import other_lengths
+from jbench._plan.plan import Plan
+from jbench._runs.table import Provenance, RunTable
+from jbench._spec.grid import require_ranges
+from jbench._spec.signature import Config, without_lr
+from jbench._stats.paired import BETTER
+
+
+class Experiment:
+    """Making one checks the whole plan, and trains nothing.
+
+    Attributes:
+        arms: The baseline's, and then each idea's.
+    """
+
+    def __init__(self, backend: Backend, plan: Plan) -> None:
+        if plan.challenge:
+            backend.require_track("challenge")
+        ideas = {"baseline": plan.baseline, **plan.ideas}
+        arms = [backend.arm(name, idea, plan.grids.get(name)) for name, idea in ideas.items()]
+        require_ranges([arm.space for arm in arms], backend.trials)
+        self.arms = arms if plan.match is None else backend.matched(arms, plan.match)
+        self._backend, self._plan = backend, plan
+        self._first = Comparison(backend, self.arms, plan)
+
+    def estimate(self) -> Estimate:
+        return self._backend.estimate(self.arms, self._first.expected_trials())
+
+    def run(self) -> dict[str, RunTable]:
+        """Each idea's table of runs, by the name of its arm."""
+        backend, plan, tables = self._backend, self._plan, {}
+        for idea, runs in self._first.run().items():
+            tested = self._first.tested(self.arms[0]), self._first.tested(idea)
+            lengths, played = other_lengths(backend, runs, tested[0]), []
+            if plan.challenge and runs.test.verdict == BETTER:
+                played = challenges(backend, plan, runs, [own.typical for own in tested])
+            provenance = Provenance(
+                plan.how_to_run(idea.name, backend.named),
+                plan.files(idea.name, backend.named),
+                backend.environment(),
+            )
+            tables[idea.name] = RunTable(runs, provenance, lengths, played)
+        return tables
+
+    def models(self, name: str) -> dict[str, Models]:
+        """After `run`, the trained models of the baseline and of one idea."""
+        arms = {"baseline": self.arms[0], "idea": self._arm(name)}
+        return {role: self._backend.models(self._first.tested(arm)) for role, arm in arms.items()}
+
+    def setting(self, name: str) -> Config:
+        """After `run`, the hyperparameters other than `lr` that an arm chose."""
+        return without_lr(self._first.tested(self._arm(name)).typical.config)
+
+    def _arm(self, name: str) -> Arm:
+        return next(arm for arm in self.arms if arm.name == name)

@@ -1,0 +1,119 @@
+"""A study as JSON, version 1: an ordinary report for each row, and the findings that follow from them."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from jbench._evidence.study import BASELINE, Corrected, Row, StudyEvidence
+from jbench._report import read, recheck, write
+from jbench._report.fields import items, number, table, tables, text
+from jbench._report.find import strict
+from jbench._report.read import Report
+from jbench._runs.table import Doubt
+from jbench._support.errors import InputError
+
+STUDY_VERSION = 1
+KINDS = ("ablation", "suite", "scale")
+_MISMATCH = Doubt("mismatch", "The stated findings are not what the scores give. Run the study again.", True)
+
+
+def stored(study: StudyEvidence, call: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    rows = [
+        {"label": row.label, "parts": row.parts, "size": row.size, "report": write.report(row.evidence)}
+        for row in study.rows
+    ]
+    head = {"study_version": STUDY_VERSION, "kind": study.kind, "axis": study.axis, "skipped": study.skipped}
+    document = head | {"findings": findings(study), "warnings": [], "rows": rows}
+    if call:
+        document["call"] = call
+    return strict(document)
+
+
+def findings(study: StudyEvidence) -> dict[str, Any]:
+    pairs = zip(study.rows, study.corrected, strict=True)
+    found: dict[str, Any] = {"rows": [{"label": row.label, **_corrected(own)} for row, own in pairs]}
+    if study.parts:
+        found["parts"] = [
+            {"name": part.name, "alone": _corrected(part.alone), "among_all": _corrected(part.among_all)}
+            for part in study.parts
+        ]
+    if study.kind == "suite":
+        found["pooled"] = study.pooled._asdict()
+    if study.kind == "scale" and (trend := study.trend):
+        slopes = {"baseline_slope": trend.baseline._asdict(), "idea_slope": trend.idea._asdict()}
+        found["trend"] = {"gain": trend.word, "p_value": trend.test.p_value, "ci95": trend.test.ci95} | slopes
+    return strict(found)
+
+
+def reports(document: dict[str, Any]) -> list[Report]:
+    found = [table(entry.get("report")) for entry in tables(document.get("rows"))]
+    if not found or not all("bench_report" in report for report in found):
+        raise InputError("a study needs rows, each with a report.")
+    return found
+
+
+def study(document: dict[str, Any]) -> StudyEvidence:
+    version, kind = number(document.get("study_version")), document.get("kind")
+    if (version or 0) > STUDY_VERSION:
+        raise InputError(
+            f"it is of a later version, {version:g}; this jbench reads {STUDY_VERSION}. Upgrade jbench."
+        )
+    if version != STUDY_VERSION or kind not in KINDS:
+        raise InputError(
+            f"its study_version or its kind is unknown; expected 1, and one of {', '.join(KINDS)}."
+        )
+    rows = [
+        Row(
+            text(e.get("label")),
+            read.evidence(r),
+            list(map(text, items(e.get("parts")))),
+            number(e.get("size")),
+        )
+        for e, r in zip(tables(document.get("rows")), reports(document), strict=True)
+    ]
+    _require_one_study(str(kind), rows)
+    skipped = {name: text(reason) for name, reason in table(document.get("skipped")).items()}
+    doubts = list(map(read.warning, items(document.get("warnings"))))
+    return StudyEvidence(str(kind), rows, text(document.get("axis"), "size"), skipped, doubts)
+
+
+def audited(document: dict[str, Any], stated: StudyEvidence) -> tuple[dict[str, Any], StudyEvidence]:
+    """With every row audited, and a warning if the stated findings are not what the rows give."""
+    entries, rows = [], []
+    for entry, report, row in zip(tables(document["rows"]), reports(document), stated.rows, strict=True):
+        found = recheck.audit(report, row.evidence)
+        entries.append(entry | {"report": write.audited(report, found)})
+        rows.append(Row(row.label, found, row.parts, row.size))
+    doubts = [] if _agrees(document.get("findings"), findings(stated)) else [_MISMATCH]
+    checked = document | {"rows": entries, "warnings": list(map(dataclasses.asdict, doubts))}
+    return checked, StudyEvidence(stated.kind, rows, stated.axis, stated.skipped, doubts)
+
+
+def _corrected(own: Corrected) -> dict[str, Any]:
+    figures = {"effect_pct": own.test.delta_rel_pct, "ci95_pct": own.test.ci95_rel_pct}
+    return {"verdict": own.verdict, "p_value": own.p_value, **figures}
+
+
+def _require_one_study(kind: str, rows: Sequence[Row]) -> None:
+    paired = [
+        row.evidence.protocol.seeds for row in rows if row.evidence.test.is_paired or kind != "ablation"
+    ]
+    if paired and (len(paired) < len(rows) or any(list(seeds) != list(paired[0]) for seeds in paired)):
+        raise InputError("its rows are not paired: they were run on different seeds.")
+    if len({row.label for row in rows} - {BASELINE if kind == "ablation" else None}) < len(rows):
+        raise InputError("it is ambiguous: two of its rows have one label.")
+    sizes = {row.size for row in rows if row.size and row.size > 0}
+    if kind == "scale" and (len(sizes) < max(2, len(rows)) or math.log(max(sizes)) == math.log(min(sizes))):
+        raise InputError("a scale needs two rows or more, each with a positive size of its own.")
+
+
+def _agrees(stated: Any, true: Any) -> bool:
+    if isinstance(true, dict):
+        # A stored study may have a pooled interval where its scores give none.
+        checked = {key: value for key, value in true.items() if key != "ci95" or value is not None}
+        return all(_agrees(table(stated).get(key), value) for key, value in checked.items())
+    if isinstance(true, list):
+        return len(items(stated)) == len(true) and all(map(_agrees, stated, true))
+    value = number(stated)
+    return math.isclose(value, true, rel_tol=1e-6) if value and isinstance(true, float) else stated == true

@@ -1,0 +1,1 @@
+"""Tuning. It asks for trials, and sees only their validation scores."""

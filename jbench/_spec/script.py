@@ -1,0 +1,136 @@
+"""`jbench.Script`: the user's own training, as a function or a command."""
+
+import dataclasses
+import inspect
+import math
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from jbench._spec.signature import Signature
+from jbench._support.errors import InputError, is_number, one_of, suggest, whole_number
+from jbench._support.names import name_of
+
+PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Script:
+    """A training of your own, in any framework. It takes a track's place.
+
+    An idea is a dict of its arguments. A run returns `{"val": ..., "test": ...}`. Any other number in that
+    dict is reported as a further test metric, and a list under `"curve"` as the validation curve. Return NaN
+    for a run that diverged.
+
+    Attributes:
+        train: A function that takes `seed`, `lr` and its other arguments by name. Or a command, as a list
+            of words with placeholders such as `{seed}` and `{lr}`, which prints its result as a line of JSON.
+        metric, direction: What `val` and `test` measure, and whether `"lower"` or `"higher"` is better.
+        defaults: The baseline's arguments. A function's own defaults need not be repeated.
+        lrs: The learning rates that tuning starts from; by default around the default `lr`, or 0.003.
+        directions: `"lower"` or `"higher"` for each further metric.
+        name: Its name in reports.
+        timeout: The seconds after which a run is stopped.
+        workers: How many runs go at once, each in its own process; by default one for each GPU.
+        executor: Something with a `submit` method, as in `concurrent.futures`, that schedules the runs.
+        version: Stored runs are found by their arguments and by the script's source. Change this value when
+            anything else changes, such as the data or a library.
+
+    Example:
+        >>> script = jbench.Script(train, metric="loss", direction="lower")
+        >>> print(jbench.compare({"activation": "gelu"}, script))
+    """
+
+    train: Callable[..., Any] | Sequence[str | os.PathLike[str]]
+    _: dataclasses.KW_ONLY
+    metric: str = "loss"
+    direction: str | None = None
+    defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    lrs: Sequence[float] = ()
+    directions: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    name: str = ""
+    timeout: float | None = None
+    workers: int | None = None
+    executor: Any = None
+    version: Any = None
+
+    def __post_init__(self) -> None:
+        if not callable(self.train):
+            if not isinstance(self.train, list | tuple) or not self.train:
+                raise InputError(
+                    "A Script takes a function, or a command as a list of words, since no shell splits it: "
+                    f"['python', 'train.py', '--seed', '{{seed}}', '--lr', '{{lr}}']. Got {self.train!r:.60}."
+                )
+            object.__setattr__(self, "train", list(map(str, self.train)))
+        lr = Arguments(self).defaults.get("lr")
+        centre: Any = lr if is_number(lr) else 0.003
+        lrs = [self.lrs] if is_number(self.lrs) else list(self.lrs) or [centre / 3, centre, centre * 3]
+        if not all(is_number(lr) and 0 < lr < math.inf for lr in lrs):  # type: ignore[operator]
+            raise InputError(f"lrs must be positive numbers; got {lrs!r}.")
+        if self.timeout is not None and not (is_number(self.timeout) and self.timeout > 0):
+            raise InputError(f"timeout must be a positive number of seconds; got {self.timeout!r}.")
+        if self.executor is not None and not hasattr(self.executor, "submit"):
+            raise InputError(f"executor must have a submit method; got a {type(self.executor).__name__}.")
+        if self.workers is not None:
+            whole_number("workers", self.workers)
+        for direction in self.directions.values():
+            one_of("direction", direction, ("lower", "higher"))
+        object.__setattr__(self, "lrs", tuple(lrs))
+        object.__setattr__(self, "direction", direction_of(self.metric, self.direction))
+        object.__setattr__(self, "name", self.name or self._own_name())
+
+    def replace(self, **changes: Any) -> "Script":
+        """A copy with some fields changed."""
+        return dataclasses.replace(self, **changes)
+
+    def _own_name(self) -> str:
+        if callable(self.train):
+            return name_of(self.train)
+        return Path(next((word for word in self.train if Path(word).suffix), self.train[0])).name
+
+
+class Arguments(Signature):
+    """What a script takes besides its seed, for checking ideas and grids."""
+
+    always_valid = ("lr",)
+
+    def __init__(self, script: Script) -> None:
+        self._open, own = False, {}
+        if callable(script.train):
+            parameters = inspect.signature(script.train).parameters.values()
+            self._open = any(p.kind is p.VAR_KEYWORD for p in parameters)
+            names = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+            own = {p.name: p.default for p in parameters if p.default is not p.empty and p.name != "seed"}
+        else:
+            names = list(dict.fromkeys(PLACEHOLDER.findall(" ".join(map(str, script.train)))))
+        for name in ("seed", "lr"):
+            if name not in names and not self._open:
+                how = f"an argument named {name}" if callable(script.train) else f"the placeholder {{{name}}}"
+                raise InputError(f"The script ignores {name}, which jbench sets for each run. Give it {how}.")
+        self.names = [name for name in names if name != "seed"]
+        self.defaults, self.bound, self.required = own | dict(script.defaults), set(), []
+        self.require("defaults", script.defaults)
+
+    def takes(self, name: str) -> bool:
+        return name != "seed" and (name in self.names or self._open)
+
+    def require(self, what: str, arguments: Any) -> None:
+        if not isinstance(arguments, Mapping):
+            raise InputError(
+                f"For a Script, {what} is a dict of its arguments, such as {{'activation': 'gelu'}}; got "
+                f"{arguments!r:.60}."
+            )
+        for name in arguments:
+            if not self.takes(name):
+                raise InputError(
+                    f"The script takes no argument {name!r}, which {what} sets. {suggest(name, self.names)}"
+                )
+
+
+def direction_of(metric: str, direction: str | None) -> str:
+    """A loss or an error is better when lower. Of any other metric, the user has to say."""
+    if direction is None and not re.search("loss|error|mse|mae|perplexity|entropy", metric.lower()):
+        raise InputError(f"Is a lower or a higher {metric} better? Pass direction='lower' or 'higher'.")
+    return one_of("direction", direction or "lower", ("lower", "higher"))

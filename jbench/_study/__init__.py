@@ -1,1 +1,0 @@
-"""Tuning and testing named arms. It asks a `Runs` for scores, ends in `Evidence`, and knows no JAX."""
