@@ -31,6 +31,7 @@ nav:
       - Speed: reference/speed.md
       - Replications: reference/replications.md
       - The five studies: reference/studies.md
+      - Architecture: reference/architecture.md
       - Development: reference/development.md
 
 validation:

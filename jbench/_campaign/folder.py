@@ -104,7 +104,7 @@ class Folder:
             return None
 
     def built_in_task(self, track: str) -> Task | None:
-        """The built-in track that this name meant, when an idea was screened here against its own baseline."""
+        """The built-in track that this name meant when an idea was screened here, if it meant one."""
         stem = self.file(SCREENING, "", track).stem.split("--")[1]
         for file in self.path.glob(f"{SCREENING}/*--{stem}--*.json"):
             with contextlib.suppress(InputError):

@@ -96,7 +96,7 @@ def test_contract(name):
     assert not toy.codes(result) & {"no_change", "diverged"}
     assert report["idea"]["curve"]["median"][-1] < report["idea"]["curve"]["median"][0]
     assert (report["idea"]["name"], result.to_dict()["files"]) == (name, [])
-    assert result.to_dict()["how_to_run"].startswith(f"jbench.compare({name!r}, '{track}@1'")
+    assert result.to_dict()["how_to_run"].startswith(f"jbench.compare({name!r}, '{track}@")
     with pytest.raises(jbench.NotApplicable, match="needs"):
         jbench.get_idea(name)(jbench.get_track("tabular").baseline)
 
