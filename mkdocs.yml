@@ -11,6 +11,7 @@ nav:
       - A new loss: how-to/loss.md
       - Your table: how-to/table.md
       - Your own script: how-to/script.md
+      - Runs that you already have: how-to/finished-runs.md
       - Fine-tuning: how-to/fine-tuning.md
       - Not supervised: how-to/not-supervised.md
       - An automated loop: how-to/automated-loop.md
@@ -22,6 +23,7 @@ nav:
       - Recipes: reference/recipes.md
       - Your own data: reference/own-data.md
       - Scripts: reference/scripts.md
+      - Tables of runs: reference/tables-of-runs.md
       - Built-in tracks: reference/tracks.md
       - Results and reports: reference/reports.md
       - Campaigns: reference/campaigns.md

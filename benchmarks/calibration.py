@@ -1,12 +1,12 @@
 """The error rates of jbench's own verdicts and warnings.
 
     python benchmarks/calibration.py [placebos] [units] [scripts] [power] [warnings] [rows] [grids]
-                                     [nested] [rare] [intervals] [skew] [studies] [campaign] [loop]
+                                     [nested] [rare] [intervals] [skew] [studies] [campaign] [loop] [runs]
 
 Comparisons are drawn from pools of real runs (pools.py) and go through the product's own tuning and tests
 (trials.py). A rate or a weight decay that tuning asks for is rounded to the nearest in the pool. The pools
 are trained once, and kept in `--pools`. `units` runs whole comparisons, and `rows`, `grids`, `nested` and
-`rare` fit least-squares models (table_trials.py).
+`rare` fit least-squares models (table_trials.py). `runs` gives made-up tables to `from_runs` (run_tables.py).
 """
 
 import argparse
@@ -20,6 +20,7 @@ from typing import Any
 
 import numpy as np
 import pools
+import run_tables
 import table_trials
 import trials
 from common import effect, machine, table
@@ -46,6 +47,7 @@ PARTS = (
     "studies",
     "campaign",
     "loop",
+    "runs",
 )
 PLACEBOS = {
     **{f"`lr` × {3 ** (k / 4):.2g}": Idea(3 ** (k / 4)) for k in (-4, -3, -2, -1)},
@@ -142,6 +144,10 @@ class Calibration:
 
     def rates(self, name: str, trial: Callable[..., Any], *arguments: Any) -> list[str]:
         return [name, *map(rate, self.cell(trial, *arguments))]
+
+    def runs(self) -> None:
+        rows = (self.rates(design, run_tables.trial, design) for design in run_tables.DESIGNS)
+        table(["a table of runs", "false wins, %", "false losses, %"], rows)
 
     def grids(self) -> None:
         kinds = ("independent", "groups", "time")

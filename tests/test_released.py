@@ -125,6 +125,6 @@ def test_a_released_pickle_finds_what_has_moved():
         "jbench._core.track:Track": jbench.Track,
         "jbench.tracks._tabular:generate_many_units": jbench.get_track("tabular").generate,
     }
-    assert unpickled(naming(*moved)) == tuple(moved.values())
+    assert unpickled(naming(*moved), is_before_0_4=True) == tuple(moved.values())
     with pytest.raises(jbench.InputError, match="retired version of the track 'tabular'"):
-        unpickled(naming("jbench._core.track:Track", "jbench.tracks._tabular:generate"))
+        unpickled(naming("jbench.tracks._tabular:generate"), is_before_0_4=True)

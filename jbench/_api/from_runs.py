@@ -1,13 +1,16 @@
 """`jbench.from_runs`: a verdict from runs that are already finished."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jbench._api.outcomes import result, study_result
-from jbench._data import table_files
+from jbench._data import delimited, table_files
 from jbench._evidence.evidence import assemble
 from jbench._evidence.study import Row, StudyEvidence
-from jbench._runs import imported
+from jbench._runs.imported import cells, roles, rows, trackers
+from jbench._runs.imported.pairing import Pairing, accounted
+from jbench._runs.imported.rows import Run
 from jbench._runs.table import Provenance, RunTable
 from jbench._runs.task import Environment, Task
 from jbench._spec import describe
@@ -20,26 +23,36 @@ def from_runs(
     *,
     baseline: Any,
     direction: str,
+    idea: Any = None,
     method: str = "method",
-    seed: str = "seed",
+    seed: str | None = "seed",
     val: str | None = "val",
     test: str = "test",
+    task: str | None = None,
+    repeat: str | None = None,
+    lr: str | None = None,
     hyperparameters: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
     margin: float | None = None,
     csv: Mapping[str, Any] | None = None,
 ) -> Any:
-    """Judge finished runs. Each method's run on each seed is the one with the best validation score.
+    """Judge finished runs, after choosing each method's setting by its validation scores.
 
-    It gives a `Result` for two methods, and an ablation for more. Exports of Weights & Biases and MLflow are
-    read as they are: a column may have a prefix such as `params.`, and unfinished runs are left out and
-    named.
+    It gives a `Result` for two methods, an ablation for more, and a suite for several tasks. Exports of
+    Weights & Biases, MLflow, Optuna and Ray Tune are read as they are. If the verdict depends on a column
+    whose role is not plain, it asks.
 
     Args:
         source: A data frame, a dict of columns, or a table's file, with one row for each run.
         baseline: The method that the others are compared with.
         direction: `"lower"` or `"higher"`, whichever score is better.
-        method, seed, val, test: The names of those columns. `val` may be missing.
-        hyperparameters: The columns that were tuned; by default `lr` and any others whose values repeat.
+        idea: The one method to compare; by default every other.
+        method, seed, val, test: The names of those columns. `seed` and `val` may be missing.
+        task: A column whose values are problems of their own, such as data sets.
+        repeat: A column that counts repeats, such as folds. It pairs the runs, and its seeds are averaged.
+        lr: The column of learning rates, if its name is not a usual one.
+        hyperparameters: The other columns that were tuned.
+        outputs: Columns that only describe a run.
         margin: As in `compare`.
         csv: As in `Track.from_table`.
 
@@ -48,19 +61,64 @@ def from_runs(
     """
     one_of("direction", direction, ("lower", "higher"))
     check_thresholds(margin, 0)
-    columns = {"method": method, "seed": seed, "val": val, "test": test}
-    methods = imported.read(table_files.read(source, csv).columns, columns, hyperparameters)
-    if str(baseline) not in methods or len(methods) < 2:
-        raise InputError(
-            f"The table needs the method {str(baseline)!r} and another. {suggest(baseline, methods)}"
-        )
-    task = Task(direction, table_files.name_of_table(source, "a table"), imported.metric_of(test), "table")
+    table = table_files.read(source, csv, finite=False)
+    columns = cells.of(table)
+    named = roles.Named(method, seed, val, test, task, repeat, lr, _names(hyperparameters), _names(outputs))
+    found = roles.assign(columns, named)
+    for name in found.single.values():
+        if (doubt := table.doubts.get(name)) and delimited.GAP_WORDS not in doubt:
+            raise InputError(f"Column {name!r} {doubt}.")
+    runs = rows.read(columns, found)
+    methods, metric = _methods(runs, baseline, idea), _metric(found.single["test"])
+    by_task = _by_task(runs, methods) or {table_files.name_of_table(source, "a table"): runs}
+    pairings = {
+        name: Pairing(own, methods, Task(direction, name, metric, "table")) for name, own in by_task.items()
+    }
+    read = accounted(runs, list(pairings.values()), found.by_column)
     provenance = Provenance(environment=Environment(describe.versions()))
-    paired = imported.paired(methods, str(baseline), task, margin)
-    tables = {name: RunTable(runs, provenance) for name, runs in paired.items()}
-    if len(tables) == 1:
-        [table] = tables.values()
-        return result(table)
-    return study_result(
-        StudyEvidence("ablation", [Row(name, assemble(table)) for name, table in tables.items()])
-    )
+
+    def table_of(pairing: Pairing, name: str) -> RunTable:
+        return RunTable(pairing.runs(name, margin, read), provenance)
+
+    if len(pairings) > 1:
+        tasks = [Row(name, assemble(table_of(pairing, methods[1]))) for name, pairing in pairings.items()]
+        return study_result(StudyEvidence("suite", tasks))
+    [pairing] = pairings.values()
+    if len(methods) == 2:
+        return result(table_of(pairing, methods[1]))
+    arms = [Row(name, assemble(table_of(pairing, name))) for name in methods[1:]]
+    return study_result(StudyEvidence("ablation", arms))
+
+
+def _names(given: str | Sequence[str] | None) -> Sequence[str]:
+    return [given] if isinstance(given, str) else given or ()
+
+
+def _methods(runs: Sequence[Run], baseline: Any, idea: Any) -> list[str]:
+    """The baseline, and then those to compare with it."""
+    known = list(dict.fromkeys(run.method for run in runs if run.method is not None))
+    first = cells.label(baseline)
+    others = [name for name in known if name != first] if idea is None else [cells.label(idea)]
+    for name in (first, *others):
+        if name not in known or not others or first in others:
+            raise InputError(f"The table needs the method {name!r} and another. {suggest(name, known)}")
+    return [first, *others]
+
+
+def _by_task(runs: Sequence[Run], methods: Sequence[str]) -> dict[str, list[Run]]:
+    """Empty if the table names no task."""
+    found: dict[str, list[Run]] = {}
+    for run in runs:
+        if run.task is not None and run.method in methods:
+            found.setdefault(run.task, []).append(run)
+    if len(found) > 1 and len(methods) > 2:
+        raise InputError(
+            f"Over several tasks, one method is compared at a time. Pass idea= one of {list(methods[1:])}."
+        )
+    return found
+
+
+def _metric(column: str) -> str:
+    """The name of the metric in the column of test scores."""
+    name = re.sub(r"(?i)^test[_/ .]", "", trackers.without_prefix(column))
+    return "score" if name.lower() == "test" else name

@@ -10,6 +10,8 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
+from jbench._support.places import is_local
+
 
 class _NoSourceError(Exception):
     """Something that cannot be written as source, such as a closure or an array."""
@@ -17,12 +19,15 @@ class _NoSourceError(Exception):
 
 def source_of(function: object) -> str | None:
     """None if that cannot be done. Values are those that the function sees now, and no program is run."""
-    if not inspect.isfunction(function) or function.__globals__.get(function.__name__) is not function:
+    if not isinstance(function, types.FunctionType):
+        return None
+    name, scope = function.__name__, function.__globals__
+    if scope.get(name) is not function:
         return None
     statements: dict[str, str] = {}
     try:
-        _add(function.__name__, function.__globals__, statements, set())
-    except _NoSourceError:
+        _add(name, scope, statements, set())
+    except (_NoSourceError, NameError, AttributeError, ValueError):  # a name is gone, or arrays were compared
         return None
     return "\n\n".join(statements.values()) + "\n"
 
@@ -37,7 +42,9 @@ def _add(name: str, scope: dict[str, Any], statements: dict[str, str], seen: set
     if not (is_definition and value.__module__ == scope["__name__"]):
         statements[name] = _reference(name, value)
         return
-    text = ast.unparse(_definition(name, value))
+    definition = _definition(name, value)
+    _require_same_values(definition, value, scope)
+    text = ast.unparse(definition)
     for used in sorted(_globals_in(symtable.symtable(text, "<idea>", "exec"))):
         _add(used, scope, statements, seen)
     statements[name] = text
@@ -51,11 +58,11 @@ def _globals_in(table: symtable.SymbolTable) -> set[str]:
 
 
 def _reference(name: str, value: Any) -> str:
-    """An import, or the assignment of a literal."""
-    if isinstance(value, types.ModuleType):
+    """An import of something installed, or the assignment of a literal."""
+    if isinstance(value, types.ModuleType) and _is_lasting(value.__name__):
         return f"import {value.__name__} as {name}"
     module, own_name = getattr(value, "__module__", None), getattr(value, "__name__", "")
-    if module != "__main__" and getattr(sys.modules.get(module or ""), own_name, None) is value:
+    if module and _is_lasting(module) and getattr(sys.modules[module], own_name, None) is value:
         return f"from {module} import {own_name} as {name}"
     with contextlib.suppress(SyntaxError, ValueError):
         if ast.literal_eval(repr(value)) == value:
@@ -63,17 +70,57 @@ def _reference(name: str, value: Any) -> str:
     raise _NoSourceError
 
 
+def _is_lasting(module: str) -> bool:
+    """Whether a later import gives the same module. The user's own files may be edited, or be gone."""
+    return module != "__main__" and module in sys.modules and not is_local(module, sys.modules[module])
+
+
+def _require_same_values(definition: ast.stmt, value: Any, scope: dict[str, Any]) -> None:
+    """Defaults and class attributes were computed once, so their expressions may now give other values."""
+    match definition:
+        case ast.FunctionDef(args=arguments):
+            function = inspect.unwrap(value)
+            written = [*arguments.defaults, *filter(None, arguments.kw_defaults)]
+            defaults = [p.default for p in inspect.signature(function).parameters.values()]
+            actual = [default for default in defaults if default is not inspect.Parameter.empty]
+            if [_value_of(node, scope) for node in written] != actual:
+                raise _NoSourceError
+        case ast.ClassDef(body=body):
+            for member in body:
+                _require_same_member(member, value, scope)
+
+
+def _require_same_member(member: ast.stmt, owner: type, scope: dict[str, Any]) -> None:
+    match member:
+        case ast.FunctionDef(name=name) if callable(method := getattr(owner, name, None)):
+            _require_same_values(member, method, scope)
+        case ast.Assign(targets=[ast.Name(id=name)], value=node) | ast.AnnAssign(
+            ast.Name(id=name), value=node
+        ):
+            if node and _value_of(node, scope) != getattr(owner, name, None):
+                raise _NoSourceError
+
+
+def _value_of(expression: ast.expr, scope: dict[str, Any]) -> Any:
+    """Of an expression that calls nothing, since a call may have effects."""
+    if any(isinstance(node, ast.Call) for node in ast.walk(expression)):
+        raise _NoSourceError
+    return eval(ast.unparse(expression), dict(scope))
+
+
 def _definition(name: str, value: Any) -> ast.stmt:
     """The statement that defined a function or a class, if its file still says what was run."""
-    for code in _codes(value):
-        text = "".join(linecache.getlines(code.co_filename))
+    codes = list(_codes(value))
+    for file in dict.fromkeys(code.co_filename for code in codes):
         try:
-            tree = ast.parse(text)
+            tree = ast.parse("".join(linecache.getlines(file)))
         except SyntaxError:
             continue
+        own = [code for code in codes if code.co_filename == file]
         for node in tree.body:
-            is_it = getattr(node, "name", None) == name and code.co_firstlineno <= (node.end_lineno or 0)
-            if is_it and _says(node, code):
+            is_it = getattr(node, "name", None) == name and own[0].co_firstlineno <= (node.end_lineno or 0)
+            # A file is compiled whole, and a notebook's cell a statement at a time. The instructions differ.
+            if is_it and (_says(tree, own) or _says(ast.Module([node], []), own)):
                 return node
     raise _NoSourceError
 
@@ -86,9 +133,9 @@ def _codes(value: Any) -> Iterator[types.CodeType]:
             yield inner.__code__
 
 
-def _says(definition: ast.stmt, code: types.CodeType) -> bool:
-    compiled = compile(ast.Module([definition], []), "<idea>", "exec")
-    return _outline(code) in map(_outline, _nested(compiled))
+def _says(source: ast.Module, codes: list[types.CodeType]) -> bool:
+    written = [_outline(code) for code in _nested(compile(source, "<idea>", "exec"))]
+    return all(_outline(code) in written for code in codes)
 
 
 def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
@@ -99,8 +146,8 @@ def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
 
 
 def _outline(code: types.CodeType) -> list[Any]:
-    """Its names and constants. Its instructions depend on what else was compiled with it."""
+    """What it does, wherever in a file it stands."""
     return [
-        (own.co_names, [c for c in own.co_consts if not isinstance(c, types.CodeType)])
+        (own.co_name, own.co_code, own.co_names, [c for c in own.co_consts if not inspect.iscode(c)])
         for own in _nested(code)
     ]

@@ -32,6 +32,7 @@ class Portable:
     Attributes:
         file: Text, since a Windows path cannot be unpickled elsewhere. With `sources` it is only a name.
         definition: For a pickled function, its source under `name`, if it can be written as a file.
+        is_before_0_4: Whether a release before 0.4 made `pickled`.
         sources: For a machine without `file`, its source and its Python neighbours', by relative path.
     """
 
@@ -42,6 +43,7 @@ class Portable:
     pickled: bytes | None = None
     definition: str | None = None
     fault: str | None = None
+    is_before_0_4: bool = False
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[Any]:
@@ -49,7 +51,7 @@ class Portable:
         if self.fault:
             raise InputError(self.fault)
         if self.file is None:
-            yield self.name if self.pickled is None else unpickled(self.pickled)
+            yield self.name if self.pickled is None else unpickled(self.pickled, self.is_before_0_4)
             return
         with contextlib.ExitStack() as stack:
             folder = Path(self.file).parent

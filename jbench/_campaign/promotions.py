@@ -65,7 +65,7 @@ class Attempt:
         """The idea as it was then, whatever has become of its file. Another Python takes its source."""
         is_pickled = (self.path / "idea.pickle").exists() or not self.name
         if is_pickled and (not self.file or self._is_runnable(self._read("idea.pickle"))):
-            return Portable(self.idea, pickled=self._pickle("idea.pickle"))
+            return Portable(self.idea, pickled=self._pickle("idea.pickle"), is_before_0_4=self.python is None)
         sources = {f.relative_to(self.path / "source").as_posix(): f.read_bytes() for f in self._sources()}
         return Portable(self.idea, self.name, self.file, sources)
 

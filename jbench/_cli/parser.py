@@ -85,6 +85,10 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
         for role in ("method", "seed", "val", "test")
     },
     "--hyperparameters": ("the columns that were tuned", {"nargs": "+", "metavar": "COLUMN"}),
+    "--outputs": ("columns that only describe a run", {"nargs": "+", "metavar": "COLUMN"}),
+    "--repeat": ("a column that counts repeats, such as folds", {"metavar": "COLUMN"}),
+    "--lr": ("the column of learning rates, if its name is not a usual one", {"metavar": "COLUMN"}),
+    "--idea": ("the one method to compare (every other)", {"metavar": "METHOD"}),
     "--any-work": ("with --promote, also promote a win that needs more work", _SWITCH),
     "--promote": ("make the best confirmed win the baseline of later campaigns in this folder", _SWITCH),
     "--workers": ("a campaign's comparisons at once, or a script's runs (one for each GPU)", _NUMBER),
@@ -125,8 +129,8 @@ _COMMANDS = {
     ),
     "from-runs": (
         "judge finished runs from a table",
-        "runs --baseline --direction --method --seed --val --test --hyperparameters --margin --csv --json "
-        "--out",
+        "runs --baseline --direction --idea --method --seed --val --test --repeat --lr --hyperparameters "
+        "--outputs --margin --csv --json --out",
     ),
     "rerun": (
         "run a report's files and call again, and say whether its verdict holds",
@@ -177,6 +181,9 @@ def parser(as_json: bool = False) -> argparse.ArgumentParser:
             sub.add_argument(argument, help=_ARGUMENTS[argument][0], **_ARGUMENTS[argument][1])
     subs["suite"].add_argument(
         "tracks", nargs="*", metavar="TRACK", help="or a set: quick, sequence or all (quick)"
+    )
+    subs["from-runs"].add_argument(
+        "--task", metavar="COLUMN", help="a column whose values are problems of their own, such as data sets"
     )
     subs["cache"].add_argument("action", nargs="?", choices=("info", "clear"), default="info")
     return root

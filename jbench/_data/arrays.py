@@ -10,6 +10,7 @@ from jbench._data import copies, folds, inputs
 from jbench._data.batch import Batch, Masked, PyTree, example_spec, n_rows, target_of, with_target
 from jbench._data.folds import Folds
 from jbench._data.rows import Dataset, Encoding, Rows, moments, standardized
+from jbench._data.spelling import plain_spelling
 from jbench._stats.rows import MIN_FOLDS
 from jbench._support.errors import InputError, one_of, suggest, warn, whole_number
 
@@ -108,12 +109,12 @@ def _split(
     if n_fixed:
         if seen := np.isin(original[-n_fixed:], original[:-n_fixed]).sum():
             warn(
-                f"{seen:,} test rows are copies of training rows, which favours a model that memorises. Drop "
-                "them."
+                f"{seen:,} test rows are copies or near copies of training rows, which favours a model that "
+                "memorises. Drop them."
             )
             return None, f"; {seen:,} test rows are copies of training rows"
         return None, ""
-    said = f"{n - original.max() - 1:,} rows are copies of others, and stay in the same fold"
+    said = f"{n - original.max() - 1:,} rows are copies or near copies of others, and stay in the same fold"
     warn(f"{said}.")
     joined = original if groups is None else copies.joined(folds.ranks(groups, "groups", n), original)
     return folds.of(n, joined, None, strata, gap), f"; {said}"
@@ -195,6 +196,9 @@ def _encode(parts: list[Batch], positive: Any) -> tuple[tuple[Any, ...], list[Ba
         raise InputError("y holds a single class. Classification needs two or more.")
     if unseen := set(labels[-1].tolist()) - set(classes.tolist()):
         raise InputError(f"y_test has labels out of range: {sorted(unseen)[:5]} are not in y.")
+    if isinstance(positive, str) and positive not in classes.tolist():
+        alike = [own for own in classes.tolist() if plain_spelling(str(own)) == plain_spelling(positive)]
+        positive = next(iter(alike), positive)
     if positive is not None and positive not in classes.tolist():
         raise InputError(
             f"positive is {positive!r}, which is no class. {suggest(positive, map(str, classes))}"

@@ -1,7 +1,7 @@
 """A table's columns as a model's inputs. Whatever is fitted is fitted on each seed's training rows."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -10,6 +10,7 @@ import numpy as np
 
 from jbench._data import inputs
 from jbench._data.rows import moments, standardized
+from jbench._data.spelling import plain_spelling
 from jbench._data.table_files import Column
 from jbench._support.errors import InputError
 
@@ -75,13 +76,20 @@ class Input(NamedTuple):
 
     def codes(self, column: Column) -> np.ndarray:
         """A value that training never saw is -1, which is no category."""
-        levels, values = np.array(self.parts), column.values.astype(str)
-        places = np.searchsorted(levels, values).clip(max=len(levels) - 1)
-        return _spread(np.where(levels[places] == values, places, -1), column.present, len(levels))
+        distinct, places = np.unique(column.values.astype(str), return_inverse=True)
+        codes = np.array(list(map(self.coder(), distinct.tolist())), int)
+        return _spread(codes[places], column.present, len(self.parts))
+
+    def coder(self) -> Callable[[str], int]:
+        """From a value to its category's code, in whichever spelling."""
+        exact = {part: code for code, part in enumerate(self.parts)}
+        plain = {plain_spelling(part): code for part, code in exact.items()}
+        return lambda value: exact.get(value, plain.get(plain_spelling(value), -1))
 
     def __str__(self) -> str:
         if self.kind == "category":
-            kept = f", the {MAX_LEVELS} most common" * (len(self.parts) + self.has_gaps > MAX_LEVELS)
+            is_cut = len(self.parts) + self.has_gaps > MAX_LEVELS
+            kept = f", the {MAX_LEVELS} most common" if is_cut else ""
             return f"{len(self.parts):,} categories{kept}, one-hot"
         return (
             f"a date, as its {', '.join(self.parts)}, scaled" if self.kind == "date" else "a number, scaled"

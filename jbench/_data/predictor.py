@@ -1,9 +1,10 @@
 """A trained model's predictions on new rows, in this process or in another."""
 
+import contextlib
 import json
 import warnings
 import zipfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -64,7 +65,8 @@ class SavedModel:
         for own in self._described:
             if own.kind != "category":
                 continue
-            if unseen := sorted(set(table.columns[own.name].values.tolist()) - set(own.parts)):
+            code, values = own.coder(), set(table.columns[own.name].values.tolist())
+            if unseen := sorted(value for value in values if code(str(value)) < 0):
                 message = f"Column {own.name!r} has values that the model has never seen: {unseen[:5]}."
                 warnings.warn(f"{message} They count as none of its categories.", stacklevel=3)
         return np.asarray(self._function(stored))
@@ -102,12 +104,27 @@ class Predictor:
         def one_row(x: PyTree) -> PyTree:  # a model may call len() on its batch, which has to be a number
             return jax.tree.map(lambda a: a[0], self._function(jax.tree.map(lambda a: a[None], x)))
 
-        exported = jax.export.export(jax.jit(jax.vmap(one_row)))(batch)
+        with _without_locations():
+            exported = jax.export.export(jax.jit(jax.vmap(one_row)))(batch)
         described = {"model_version": MODEL_VERSION, "columns": self._described, "target": self._target}
         with zipfile.ZipFile(content := BytesIO(), "w") as archive:
             archive.writestr("model.jax_export", bytes(exported.serialize()))
             archive.writestr("model.json", json.dumps(described))
         write_bytes(path, content.getvalue())
+
+
+@contextlib.contextmanager
+def _without_locations() -> Iterator[None]:
+    """JAX notes the file and the line of each operation, which would name the author's folders."""
+    settings = {"jax_include_full_tracebacks_in_locations": True, "jax_traceback_in_locations_limit": 0}
+    before = {name: jax.config.values[name] for name in settings}
+    try:
+        for name, value in settings.items():
+            jax.config.update(name, value)
+        yield
+    finally:
+        for name, value in before.items():
+            jax.config.update(name, value)
 
 
 def load_model(path: PathLike) -> SavedModel:

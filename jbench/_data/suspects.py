@@ -1,7 +1,6 @@
 """What in a table is likely not what it seems. Each function gives a sentence, or nothing."""
 
 import re
-import unicodedata
 from collections.abc import Mapping
 
 import numpy as np
@@ -11,6 +10,8 @@ from jbench._data.table_files import Column
 from jbench._support.names import plural
 
 _ID = re.compile(r"(?i:(^|[\W_])(id|index|row)$|^unnamed)|[a-z]I[dD]$")
+_DATE_NAME = re.compile(r"(?i:date|day|time|when|born|birth|created|updated|month|week|dob|_(at|on)$)")
+_FIRST_SERIAL, _LAST_SERIAL = 10_000, 60_000  # the years 1927 and 2064
 _FEWEST_ROWS = 20
 _NUMBER = re.compile(r"[-+−(]?[$€£]?\s?(\d[\d\s.,']*|[.,]\d+)([eE][-+]?\d+)?\s?[%$€£)]?")
 _DAYS = (
@@ -41,17 +42,6 @@ def unparsed(column: Column, is_file: bool) -> str:
         comma, dot = "csv={'decimal_separator': ',', 'thousands': '.'}", "csv={'thousands': ','}"
         fix = f"If a comma starts the decimals, pass {comma}; if it separates thousands, {dot}"
     return f"is text, but looks like numbers, apart from such as {example!r}. {fix}"
-
-
-def near_duplicates(column: Column) -> str:
-    if column.values.dtype.kind != "U":
-        return ""
-    seen: dict[str, str] = {}
-    for value in np.unique(column.values).tolist():
-        plain = "".join(unicodedata.normalize("NFKC", value).lower().split())
-        if (other := seen.setdefault(plain, value)) != value:
-            return f"has the values {other!r} and {value!r}, which differ only in case, spaces or encoding"
-    return ""
 
 
 def code_for_missing(column: Column) -> str:
@@ -107,3 +97,29 @@ def leak(name: str, column: Column, target: Column, task: str) -> str:
         separates = int(changes) == len(classes) - 1 and len(levels) > len(x) / 5
         decides = separates if task == "classification" else bool(abs(np.corrcoef(x, y)[0, 1]) > 0.995)
     return "looks like a copy of the target" if decides else ""
+
+
+def serial_dates(name: str, column: Column) -> str:
+    """A spreadsheet keeps a date as its days since 1900, and saves it so if the cell loses its format."""
+    if column.values.dtype.kind not in "if" or not len(column.values) or not _DATE_NAME.search(name):
+        return ""
+    if not _FIRST_SERIAL < column.values.min() <= column.values.max() < _LAST_SERIAL:
+        return ""
+    first = column.values[0].item()
+    day = np.datetime64("1899-12-30") + np.timedelta64(int(first), "D")
+    return (
+        f"has numbers such as {first:g}, which may be dates that a spreadsheet saved as serial numbers "
+        f"({day}). If so, format them as dates and save the file again"
+    )
+
+
+def units(table: Mapping[str, Column]) -> str:
+    """A first row that has only text, above a column whose other cells are all numbers."""
+    firsts = {name: column.values for name, column in table.items() if column.present[:1].any()}
+    if any(values.dtype.kind != "U" or _NUMBER.fullmatch(values[0].strip()) for values in firsts.values()):
+        return ""
+    for name, values in firsts.items():
+        if len(values) > 2 and all(_NUMBER.fullmatch(cell.strip()) for cell in values[1:1000].tolist()):
+            cell = f"{name!r} is {values[0].item()!r:.30}"
+            return f"The first row looks like a row of units: {cell}. Remove it."
+    return ""

@@ -1,4 +1,4 @@
-"""The columns of a data frame, or of a CSV, Parquet or Excel file. It needs no JAX."""
+"""The columns of a data frame, or of a CSV, Parquet, Excel or JSON file. It needs no JAX."""
 
 import glob
 import os
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jbench._data import delimited
+from jbench._data import delimited, records
 from jbench._support import alignment
 from jbench._support.errors import InputError, is_number, suggest
 from jbench._support.modules import note_data_file
@@ -50,12 +50,19 @@ def read(
     categories: Sequence[str] = (),
     missing: Sequence[Any] | None = None,
     sheet: str | None = None,
+    finite: bool = True,
 ) -> Table:
-    """See `Track.from_table`. A data frame's own types and gaps are believed."""
+    """See `Track.from_table`. A data frame's own types and gaps are believed.
+
+    If the table must be `finite`, infinity is refused.
+    """
     missing = [missing] if isinstance(missing, str) or is_number(missing) else missing  # type: ignore[list-item]
     doubts: dict[str, str] = {}
     is_text_file = False
-    if isinstance(source, str | os.PathLike):
+    if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in records.ENDINGS:
+        note_data_file(Path(source).expanduser())
+        source = records.columns(source)
+    elif isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
         is_text_file = path.suffix.lower() not in (".parquet", ".pq")
         words = [word for word in missing or () if isinstance(word, str)]
@@ -87,6 +94,9 @@ def read(
     }
     if len({len(column.present) for column in columns.values()}) > 1:
         raise InputError("The columns have different lengths. Give each one value for each row.")
+    for name, column in columns.items():
+        if finite and column.values.dtype.kind == "f" and np.isinf(column.values).any():
+            raise InputError(f"Column {name!r} holds infinity. Replace it, or leave the cell empty.")
     return Table(columns, doubts, known, is_text_file)
 
 
@@ -127,15 +137,13 @@ def _column(name: str, given: Any, missing: Sequence[Any], is_category: bool) ->
     if values.dtype.kind in "Mm":
         seconds = values.astype(f"{values.dtype.kind}8[s]")
         return Column(seconds if values.dtype.kind == "M" else seconds.astype(float), present)
-    if values.dtype.kind == "f" and np.isinf(values).any():
-        raise InputError(f"Column {name!r} holds infinity. Replace it, or leave the cell empty.")
     is_text = values.dtype.kind in "US"
     if is_text:
         is_value = ~np.isin(np.char.strip(values.astype(str)), ["", *map(str, missing)])
     else:
         is_value = ~np.isin(values, [code for code in missing if is_number(code)])
     present[present], values = is_value, values[is_value]
-    if is_category and values.dtype.kind == "f" and not (values % 1).any():
+    if is_category and values.dtype.kind == "f" and np.isfinite(values).all() and not (values % 1).any():
         values = values.astype(np.int64)
     return Column(values.astype(str) if is_text or is_category else values, present)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jbench._data import arrays, columns, delimited, suspects
+from jbench._data import arrays, columns, delimited, spelling, suspects
 from jbench._data.batch import Batch
 from jbench._data.columns import MAX_LEVELS, Encoder, Input
 from jbench._data.rows import Dataset
@@ -43,6 +43,10 @@ def from_table(
         raise InputError(
             f"The target, the groups, the time and the weights must be different columns; got {needed}."
         )
+    if units := suspects.units(
+        {name: own for name, own in table.columns.items() if name not in table.categories}
+    ):
+        raise InputError(units)
     kept = _complete_rows(table, needed)
     given = [name for name in kept if name not in dropped and (name not in needed or name == time)]
     said = {
@@ -50,6 +54,10 @@ def from_table(
         for name in dict.fromkeys([*needed, *given])
         if name != roles.get("groups")
     }
+    for name in dict.fromkeys([*needed, *given]):
+        kept[name], spelled = _in_one_spelling(name, kept[name], name in table.categories)
+        if spelled:
+            said.setdefault(name, []).append(spelled)
     y = (
         kept[targets[0]].values
         if isinstance(target, str | int)
@@ -106,8 +114,22 @@ def _suspicions(table: Table, name: str, column: Column, is_needed: bool) -> lis
     if unparsed and (table.is_text_file or is_needed):
         raise InputError(f"Column {name!r} {unparsed}. If they are codes, pass categories=[{name!r}].")
     return list(
-        filter(None, [doubt, unparsed, suspects.near_duplicates(column), suspects.code_for_missing(column)])
+        filter(
+            None, [doubt, unparsed, suspects.serial_dates(name, column), suspects.code_for_missing(column)]
+        )
     )
+
+
+def _in_one_spelling(name: str, column: Column, is_declared: bool) -> tuple[Column, str]:
+    """The values of a column that was declared a category stay as they are."""
+    if column.values.dtype.kind != "U":
+        return column, ""
+    values, said = spelling.merged(column.values)
+    if is_declared or not said:
+        return column, said
+    return column._replace(
+        values=values
+    ), f"{said}. They count as one. To keep them apart, pass categories=[{name!r}]"
 
 
 def _reason_to_leave_out(column: Column, is_category: bool) -> str:

@@ -14,7 +14,8 @@ from jbench._support.files import PathLike, read_text
 from jbench._support.modules import note_data_file
 
 MAX_VOCABULARY = 256
-_WINDOWS = 40_000  # enough for a thousand steps to repeat none
+_WINDOWS = 40_000  # the fewest, which are enough for a thousand steps to repeat none
+_BATCH_SIZE = 16
 _HELD_OUT = 512  # windows: a part is scored as one batch
 
 
@@ -35,7 +36,7 @@ def from_text(path: PathLike, context: int, fields: dict[str, Any]) -> Dataset:
     characters = tuple(map(chr, kept.tolist()))
     if np.count_nonzero(counts) > len(kept):
         characters += ("\ufffd",)
-    starts = np.arange(0, stretch - length + 1, max(1, len(text) // _WINDOWS))
+    starts = np.arange(0, stretch - length + 1, max(1, len(text) // _n_windows(len(text), context, fields)))
     places = (stretch * np.arange(MIN_FOLDS)[:, None] + starts).reshape(-1, 1) + np.arange(length)
     windows = token[points[places]].astype(np.int32)
     windows.flags.writeable = False
@@ -46,9 +47,16 @@ def from_text(path: PathLike, context: int, fields: dict[str, Any]) -> Dataset:
         "n_train": split.train.shape[1],
         **dict.fromkeys(("n_val", "n_test"), min(len(starts), _HELD_OUT)),
         **({} if fields.keys() & {"epochs", "steps"} else {"steps": 1000}),
-        "batch_size": 16,
+        "batch_size": _BATCH_SIZE,
         "causal": True,
         "domain": "language",
         "structure": f"one text of {len(text):,} characters, {len(characters)} of them different",
     }
     return Dataset(rows, example_spec(rows.rows), defaults | fields)
+
+
+def _n_windows(n_characters: int, context: int, fields: dict[str, Any]) -> int:
+    """As many as the training can read, until they cover the text. Two folds of each split are held out."""
+    steps = whole_number("steps", fields.get("steps") or 1)
+    n_read = steps * whole_number("batch_size", fields.get("batch_size", _BATCH_SIZE))
+    return max(_WINDOWS, min(n_read * MIN_FOLDS // (MIN_FOLDS - 2), n_characters // context))

@@ -1,7 +1,7 @@
 """Numbers as text. Every view shows an effect through `Effect`, so that they all agree."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +9,16 @@ import numpy as np
 from jbench._stats.paired import Interval, PairedTest
 
 
-def figure(value: float | None, sign: str = "") -> str:
+def figure(value: float | None, among: Iterable[float | None] = ()) -> str:
+    """With 4 digits, or as many more as tell apart all the values that it is shown `among`."""
     if value is None:
         return "n/a"
     digits = 7 if 0.9999 < value < 1 else 4  # a radius just below 1 must not read as 1
-    return f"{value:{sign}.{digits}g}"
+    # Means of the same scores in another order differ in their last bits.
+    values = {float(f"{own:.14g}") for own in among if own is not None}
+    while len({f"{own:.{digits}g}" for own in values}) < len(values):
+        digits += 1
+    return f"{value:.{digits}g}"
 
 
 def percent(value: float | None) -> str:

@@ -12,6 +12,7 @@ from jbench._runs.table import Doubt
 from jbench._stats import multiple, pooled, trend
 from jbench._stats.paired import ALPHA, BETTER, NO_WIN, WORSE, PairedTest, judge, outcomes
 from jbench._stats.unpaired import judge_unpaired
+from jbench._support.seeding import permutation
 
 BASELINE = "baseline"
 
@@ -121,7 +122,9 @@ class StudyEvidence:
 
     @functools.cached_property
     def pooled(self) -> pooled.Pooled:
-        return pooled.of(np.array(list(map(_votes, self.rows, self.corrected))))
+        votes = list(map(_votes, self.rows, self.corrected))
+        seeds = list(dict.fromkeys(seed for own in votes for seed in own))
+        return pooled.of(np.array([[own.get(seed, np.nan) for seed in seeds] for own in votes]))
 
     @functools.cached_property
     def errors(self) -> np.ndarray | None:
@@ -144,15 +147,15 @@ class StudyEvidence:
         return trend.of(sizes, self.errors, shared)
 
 
-def as_errors(evidence: Evidence) -> np.ndarray:
-    """Arms × seeds, as distances from perfect. A score where higher is better is taken to end at 1.
+def as_errors(evidence: Evidence) -> list[np.ndarray]:
+    """Each arm's scores as distances from perfect. A score where higher is better is taken to end at 1.
 
     It is then given half a test row more, so that a perfect accuracy has a logarithm.
     """
-    scores = np.array([arm.scores for arm in evidence.arms])
     if evidence.task.direction == "lower":
-        return scores
-    return np.where(scores <= 1, 1 - scores + 0.5 / max(1, evidence.task.budget.n_test or 1000), np.nan)
+        return [arm.scores for arm in evidence.arms]
+    half_a_row = 0.5 / max(1, evidence.task.budget.n_test or 1000)
+    return [np.where(arm.scores <= 1, 1 - arm.scores + half_a_row, np.nan) for arm in evidence.arms]
 
 
 def reuses_rows(test: PairedTest) -> bool:
@@ -162,8 +165,15 @@ def reuses_rows(test: PairedTest) -> bool:
     return shared is not None and not (is_disjoint and len(set(shared.folds or ())) == test.n_pairs)
 
 
-def _votes(row: Row, own: Corrected) -> np.ndarray:
+def _votes(row: Row, own: Corrected) -> dict[int, float]:
+    """By the idea's seed. Runs that are not paired are paired at random, whatever their order in a table."""
     evidence = row.evidence
-    abstains = own.test.is_rounding or (reuses_rows(own.test) and own.verdict not in (BETTER, WORSE))
-    votes = outcomes(evidence.baseline.scores, evidence.idea.scores, evidence.task.direction)
-    return np.zeros_like(votes) if abstains else votes
+    baseline, idea, seeds = evidence.baseline.scores, evidence.idea.scores, list(evidence.protocol.seeds)
+    if not own.test.is_paired:
+        n = min(len(baseline), len(idea))
+        first, second = (permutation(0, arm.role, len(arm.scores))[:n] for arm in evidence.arms)
+        baseline, idea, seeds = baseline[first], idea[second], [seeds[index] for index in second]
+    votes = outcomes(baseline, idea, evidence.task.direction)
+    if own.test.is_rounding or (reuses_rows(own.test) and own.verdict not in (BETTER, WORSE)):
+        votes = np.zeros_like(votes)
+    return dict(zip(seeds, votes.tolist(), strict=True))

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -56,17 +57,17 @@ class Nnx:
         method = method or "__call__"
         call = getattr(module, method) if isinstance(method, str) else method.__get__(module)
         told = {**mode.arguments(call, rngs=nnx.Rngs(mode.key)), **kwargs}
-        value, sown = nnx.capture(lambda module: call(*args, **told), nnx.Intermediate)(module)
+        # Flax asks for `nnx.capture` around `sow`, but that changes what a model computes: it adds an item to
+        # every `nnx.Dict`, and drops what is sown into a buffer.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", r".*outside of 'nnx\.capture", DeprecationWarning)
+            value = call(*args, **told)
         after = dict(nnx.to_flat_state(nnx.state(module)))
         kept = {
             name: jax.tree.leaves([after[path] for path, _ in nnx.to_flat_state(like)])
             for name, like in self.buffers.items()
         }
-        return (
-            value,
-            kept,
-            nnx.to_pure_dict(nnx.merge_state(nnx.state(module, nnx.Intermediate), sown)) or None,
-        )
+        return value, kept, nnx.to_pure_dict(nnx.state(module, nnx.Intermediate)) or None
 
 
 def _set_mode(module: nnx.Module, mode: Mode) -> None:

@@ -83,7 +83,14 @@ def _reader(kind: Any) -> Any:
         name: cattrs.override(rename=_KEYS.get(kind, {}).get(name), struct_hook=lenient.get(name))
         for name in kind._fields
     }
-    return namedtuple_dict_structure_factory(kind, _converter, True, False, True, **overrides)
+    read = namedtuple_dict_structure_factory(kind, _converter, True, False, True, **overrides)
+
+    def read_object(value: Any, _: type) -> Any:
+        if not isinstance(value, Mapping):
+            raise TypeError(f"{value!r:.40} is no object")
+        return read(value, kind)
+
+    return read_object
 
 
 @_converter.register_unstructure_hook_factory(is_namedtuple)

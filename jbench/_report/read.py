@@ -23,6 +23,7 @@ from jbench._runs.table import (
     Protocol,
     Provenance,
     Rule,
+    TableRead,
 )
 from jbench._runs.task import Environment, Task
 from jbench._runs.tuning import Tuning, lr_of
@@ -122,6 +123,7 @@ def _runs(bench: dict[str, Any], checks: list[CheckRuns]) -> PairedRuns:
         secondary=[_secondary(entry, n) for entry in tables(bench.get("secondary_metrics"))],
         checks=checks,
         controls=whole_record(Controls, bench),
+        table=record(TableRead, bench.get("table")),
     )
 
 

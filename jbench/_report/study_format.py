@@ -99,7 +99,12 @@ def _require_one_study(kind: str, rows: Sequence[Row]) -> None:
     paired = [
         row.evidence.protocol.seeds for row in rows if row.evidence.test.is_paired or kind != "ablation"
     ]
-    if paired and (len(paired) < len(rows) or any(list(seeds) != list(paired[0]) for seeds in paired)):
+    is_of_tables = kind == "suite" and all(row.evidence.task.source == "table" for row in rows)
+    if (
+        paired
+        and not is_of_tables
+        and (len(paired) < len(rows) or any(list(seeds) != list(paired[0]) for seeds in paired))
+    ):
         raise InputError("its rows are not paired: they were run on different seeds.")
     if len({row.label for row in rows} - {BASELINE if kind == "ablation" else None}) < len(rows):
         raise InputError("it is ambiguous: two of its rows have one label.")

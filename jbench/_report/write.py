@@ -150,6 +150,7 @@ def _bench(evidence: Evidence) -> dict[str, Any]:
         "robust": challenges.robust(evidence.challenges),
         "speed_up": progress.speed_up(evidence),
         "other_lengths": evidence.other_lengths,
+        "table": evidence.runs.table,
         "equivalent_training": evidence.equivalent_training,
         "gap_closed": closed and {"share": closed[0], "ci95": closed[1]},
         **stored(evidence.runs.controls),

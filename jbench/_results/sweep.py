@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jbench._evidence.figures import figure
 from jbench._prose import sentences
 from jbench._report.fields import number
 from jbench._results.result import Models, model_of
@@ -75,13 +76,15 @@ class Sweep:
         return figures.draw(panels.of_sweep(trials, bands, self.metric), panel, ax, self._table().title)
 
     def _table(self) -> Table:
+        means, stds = zip(*map(mean_and_std, self.scores), strict=True)
         rows = [
             [
                 sentences.config(config),
-                *map(sentences.figure, mean_and_std(row)),
+                figure(mean, means),
+                figure(std),
                 str(int((~np.isfinite(row)).sum())),
             ]
-            for config, row in zip(self.configs, self.scores, strict=True)
+            for config, row, mean, std in zip(self.configs, self.scores, means, stds, strict=True)
         ]
         title = f"{self.name} on {self.track}: test {self.metric} over {len(self.seeds)} seeds"
         return Table(title, ["configuration", "mean", "std", "diverged"], rows)

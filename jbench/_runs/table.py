@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -85,6 +85,7 @@ class Protocol(NamedTuple):
         looks: The numbers of seeds at which a sequential test may stop.
         baseline_seeds: If they are not the idea's.
         match: "params" or "work", if the arms were given as much of it.
+        by_halves: Whether half of each setting's runs made the choice, and only the other half were tested.
     """
 
     seeds: Sequence[int] = ()
@@ -93,6 +94,17 @@ class Protocol(NamedTuple):
     by_validation: bool = False
     baseline_seeds: Sequence[int] = ()
     match: str | None = None
+    by_halves: bool = False
+
+
+class TableRead(NamedTuple):
+    """For runs that were made elsewhere: each column's role, and what became of each row, counted from 1."""
+
+    columns: Mapping[str, str]
+    used: Sequence[int] = ()
+    not_chosen: Sequence[int] = ()
+    unfinished: Sequence[int] = ()
+    failed: Sequence[int] = ()
 
 
 class Rule(NamedTuple):
@@ -110,7 +122,7 @@ class PairedRuns:
 
     Attributes:
         shared_rows: How the seeds share test rows, if they are known to.
-        noticed: The warnings that only the backend could give.
+        noticed: The warnings that only the source of the runs could give.
     """
 
     task: Task
@@ -123,6 +135,7 @@ class PairedRuns:
     checks: Sequence[CheckRuns] = ()
     controls: Controls = dataclasses.field(default_factory=Controls)
     noticed: Sequence[Doubt] = ()
+    table: TableRead | None = None
 
     @functools.cached_property
     def test(self) -> PairedTest:

@@ -28,9 +28,7 @@ class OneVsRest(NamedTuple):
         parts = [logits, labels, logits > 0]
         if is_exclusive:
             losses.check_labels(logits, labels)
-            log_p = jax.nn.log_softmax(logits)
-            # Probabilities near 1 would tie in float32. Two classes need not pass through them.
-            parts[0] = logits - logits[..., ::-1] if n == 2 else log_p - jnp.log1p(-jnp.exp(log_p))
+            parts[0] = logits - logits[..., ::-1] if n == 2 else _log_odds(logits)
             parts[1:] = (jax.nn.one_hot(own, n, dtype=bool) for own in (labels, logits.argmax(-1)))
         log_odds, is_true, is_predicted, weights = (
             a.reshape(-1, n).T for a in (*parts, weights_of(y, logits.shape))
@@ -85,6 +83,14 @@ def calibration_error(found: OneVsRest) -> jax.Array:
     gaps = weights * ((found.is_true == found.is_predicted) - confidence)
     bins = jnp.minimum((confidence * _BINS).astype(int), _BINS - 1)
     return jnp.abs(jnp.bincount(bins.ravel(), gaps.ravel(), length=_BINS)).sum() / weights.sum()
+
+
+def _log_odds(logits: jax.Array) -> jax.Array:
+    """Of each class against the rest. The top class's probability is never formed, since near 1 it ties."""
+    is_top = jax.nn.one_hot(logits.argmax(-1), logits.shape[-1], dtype=bool)
+    rest = jax.nn.logsumexp(jnp.where(is_top, -jnp.inf, logits), axis=-1, keepdims=True)
+    log_p = jax.nn.log_softmax(logits)
+    return jnp.where(is_top, logits - rest, log_p - jnp.log1p(-jnp.exp(log_p)))
 
 
 def _weight_below(scores: jax.Array, weights: jax.Array, side: str) -> jax.Array:

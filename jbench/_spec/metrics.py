@@ -2,8 +2,6 @@
 
 import dataclasses
 import functools
-import inspect
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -11,9 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jbench._data.batch import Batch, Masked, PyTree, target_of, unmasked, weights_of
+from jbench._data.batch import Batch, PyTree, unmasked, weights_of
 from jbench._spec import classification, losses
 from jbench._spec.classification import OneVsRest
+from jbench._spec.host_metrics import on_host, takes_arrays, takes_probabilities
 from jbench._support.errors import InputError, blame, one_of
 from jbench._support.names import name_of
 
@@ -47,8 +46,8 @@ class Metric:
         if not isinstance(self.name, str) or not callable(self.fn):
             raise InputError("A metric takes a name and a function: Metric('name', fn).")
         one_of("direction", self.direction, ("lower", "higher"))
-        if _takes_arrays(self.fn):
-            object.__setattr__(self, "fn", _on_host(self.fn))
+        if takes_arrays(self.fn):
+            object.__setattr__(self, "fn", on_host(self.fn))
 
 
 def _mse(predict: Callable[[Any], Any], batch: Batch, key: jax.Array) -> jax.Array:
@@ -89,62 +88,13 @@ def _of_classes(score: Callable[[OneVsRest], jax.Array], direction: str = "highe
     return Metric(score.__name__, fn, direction, beats_constant=direction == "higher")
 
 
-def _takes_arrays(fn: Callable[..., Any]) -> bool:
-    parameters = inspect.signature(fn).parameters.values()
-    needed = [
-        p
-        for p in parameters
-        if p.default is p.empty and p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
-    ]
-    return len(needed) == 2 or any(p.name == "y_true" for p in parameters)
-
-
-def _takes_probabilities(fn: Callable[..., Any]) -> bool:
-    second = [*inspect.signature(fn).parameters, ""][1]
-    return bool(re.search("score|prob", second)) or name_of(fn).startswith("log_loss")
-
-
-def _on_host(fn: Callable[..., Any]) -> Callable[..., jax.Array]:
-    """`fn(targets, predictions)` as a metric. A `ValueError` is scikit-learn's way to say "undefined"."""
-    takes_weights = "sample_weight" in inspect.signature(fn).parameters
-
-    def call(target: Any, prediction: Any, weights: Any) -> np.ndarray:
-        kept = np.asarray(weights) > 0
-        is_weighted = np.ptp(np.asarray(weights)[kept]) > 0
-        if is_weighted and not takes_weights:
-            raise InputError(f"{name_of(fn)} has no argument sample_weight, and the rows have weights.")
-        options = {"sample_weight": np.asarray(weights)[kept]} if is_weighted else {}
-        try:
-            return np.float32(fn(np.asarray(target)[kept], np.asarray(prediction)[kept], **options))  # type: ignore[return-value]
-        except ValueError:
-            return np.float32(np.nan)  # type: ignore[return-value]
-
-    def metric(predict: Callable[[Any], Any], batch: Batch, key: jax.Array) -> jax.Array:
-        prediction, target = predict(batch.x), target_of(batch.y)
-        rows = target.shape if prediction.ndim > target.ndim else target.shape[:1]
-        if prediction.ndim > target.ndim:
-            chances = jax.nn.softmax(prediction)
-            chances = chances[..., 1] if chances.shape[-1] == 2 else chances
-            prediction = chances if _takes_probabilities(fn) else prediction.argmax(-1)
-        elif target.dtype == bool:
-            prediction = jax.nn.sigmoid(prediction) if _takes_probabilities(fn) else prediction > 0
-        elif target.shape[1:] == (1,):
-            target, prediction = target[:, 0], prediction[:, 0]
-        weights = batch.y.mask if isinstance(batch.y, Masked) else jnp.ones(rows)
-        return jax.pure_callback(
-            call, jax.ShapeDtypeStruct((), np.float32), target, prediction, weights, vmap_method="sequential"
-        )
-
-    return metric
-
-
 def as_metric(given: Any) -> Metric:
     """From a `Metric`, the name of a ready-made one, or a function of targets and predictions."""
     if isinstance(given, Metric):
         return given
     if isinstance(given, str):
         return NAMED[one_of("metric", given, NAMED)]
-    if not (callable(given) and _takes_arrays(given)):
+    if not (callable(given) and takes_arrays(given)):
         raise InputError(
             "A metric is a jbench.Metric, a name, or a function of targets and predictions; got "
             f"{given!r:.60}."
@@ -153,7 +103,7 @@ def as_metric(given: Any) -> Metric:
     wrong = np.array([1, 0, 1, 1, 0, 0, 1, 0])
     with blame("track", given, place=f"the metric {name_of(given)}"):
         good, bad = (
-            float(given(right, 0.1 + 0.8 * own if _takes_probabilities(given) else own))
+            float(given(right, 0.1 + 0.8 * own if takes_probabilities(given) else own))
             for own in (right, wrong)
         )
     if not (good < bad or good > bad):

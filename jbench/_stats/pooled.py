@@ -21,9 +21,11 @@ class Pooled(NamedTuple):
 
 
 def of(votes: np.ndarray) -> Pooled:
-    """From tracks × seeds of 1 for a win, -1 for a loss and 0 for a tie."""
+    """From tracks × seeds of 1 for a win, -1 for a loss and 0 for a tie. NaN is a seed that a track lacks."""
     tracks, n = votes.shape
-    test, chance = judge(np.zeros(n), votes.sum(0).astype(float), "higher"), 0.5 + float(votes.mean()) / 2
+    # A track with fewer seeds counts as much as the others, so each of its votes counts more.
+    weighted = np.nan_to_num(votes) * n / np.isfinite(votes).sum(1, keepdims=True)
+    test, chance = judge(np.zeros(n), weighted.sum(0), "higher"), 0.5 + float(weighted.mean()) / 2
     if test.ci95 is None:
         return Pooled(test.verdict, test.p_value, chance, None)
     low, high = (min(1.0, max(0.0, 0.5 + end / (2 * tracks))) for end in test.ci95)

@@ -1,8 +1,9 @@
-"""Running a user's Python files, through importlib.
+"""Running a user's Python files.
 
-An import in such a file looks among the installed packages, then in the file's own folder, then along
-`sys.path`. What it finds outside the installed packages is loaded under a name private to the folder that it
-lies in. So an idea and its baseline may each have a helper of one name, as a promoted idea's copy has.
+The rule: an import in such a file looks among the installed packages, then in the file's own folder, then
+along `sys.path`. What it finds outside the installed packages is loaded under a name private to the folder
+it lies in, and imports by the same rule. So an idea and its baseline may each have a helper of one name, as a
+promoted idea's copy has. `sys.path` is never swapped for this, since an import may run in any thread.
 
 Within one `loading()` block, such as one comparison, each file runs once. The next block runs it afresh from
 its source, so an edit is never missed.
@@ -28,53 +29,74 @@ _PRIVATE = "_jbench_files_"
 
 
 class _Block(threading.local):
-    """The outermost `loading()` block of a thread, with the folders, sources and data files that it used."""
+    """The outermost `loading()` block of a thread.
+
+    Attributes:
+        path: `sys.path` as the block found it.
+        added: What its files have added to that since.
+        sources: Those that it has run.
+        data: The data files that were read in it.
+    """
 
     def __init__(self) -> None:
         self.depth = 0
+        self.path: list[str] = []
+        self.added: list[str] = []
         self.folders: set[Path] = set()
         self.sources: dict[str, bytes] = {}
         self.data: list[Path] = []
 
 
 class _Folder:
-    """A folder of the user's, as a private package. `search` is the `sys.path` that its files see."""
+    """A folder of the user's, as a private package. `front` and `back` are its files' own `sys.path`."""
 
-    def __init__(self, path: Path) -> None:
-        self.package = _PRIVATE + hashlib.sha256(bytes(path)).hexdigest()[:12]
-        self.search = [*filter(places.is_installed, sys.path), str(path)]
+    def __init__(self, path: Path, importer: "_Folder | None") -> None:
+        self.path, self.package = path, _PRIVATE + hashlib.sha256(bytes(path)).hexdigest()[:12]
+        self.front: list[str] = []
+        self.back: list[str] = [*importer.front, str(importer.path), *importer.back] if importer else []
         for name in [name for name in sys.modules if name.startswith(self.package)]:
             del sys.modules[name]
         spec = ModuleSpec(self.package, None, is_package=True)
         spec.submodule_search_locations = [str(path)]
         sys.modules[self.package] = importlib.util.module_from_spec(spec)
         importlib.invalidate_caches()
-        self._is_searched = False
-
-    @contextlib.contextmanager
-    def searched(self) -> Iterator[None]:
-        """A block with its own `sys.path`, which keeps what its files add."""
-        if self._is_searched:
-            yield
-            return
-        outer, self._is_searched = list(sys.path), True
-        sys.path[:] = dict.fromkeys([*self.search, *outer])
-        try:
-            yield
-        finally:
-            self.search, self._is_searched = list(sys.path), False
-            sys.path[:] = outer
 
     def __call__(
         self, name: str, scope: Any = None, local: Any = None, fromlist: Any = (), level: int = 0
     ) -> types.ModuleType:
         """`__import__`, for its files. C code, such as pickle's, passes a list and needs the public name."""
         top = name.partition(".")[0]
-        with self.searched():
-            if level or fromlist == [] or not (home := _home_of(top)):
-                return builtins.__import__(name, scope, local, fromlist, level)
-            module = builtins.__import__(f"{home.package}.{name}", scope, local, fromlist)
+        if level or fromlist == [] or not (home := self._home_of(top)):
+            return builtins.__import__(name, scope, local, fromlist, level)
+        module = builtins.__import__(f"{home.package}.{name}", scope, local, fromlist)
         return module if fromlist else sys.modules[f"{home.package}.{top}"]
+
+    def claim_path(self) -> None:
+        """Take what has just been added to `sys.path` for its own."""
+        if not _block.depth:
+            return
+        seen_old = False
+        for entry in sys.path:
+            seen_old |= entry in _block.path
+            if entry not in _block.path and entry not in _block.added:
+                (self.back if seen_old else self.front).append(entry)
+                _block.added.append(entry)
+
+    def _home_of(self, top: str) -> "_Folder | None":
+        """The folder that holds a module of the user's, or None if Python's own import should find it."""
+        self.claim_path()
+        loaded = sys.modules.get(top)
+        if top == "jbench" or top in sys.stdlib_module_names or places.is_installed_module(loaded):
+            return None
+        common = [entry for entry in sys.path if entry not in _block.added]
+        others = [str(self.path), *self.back, *(entry for entry in common if not places.is_editable(entry))]
+        if not (found := places.find(top, self.front, common, others)):
+            return None
+        is_new = _block.depth and found.parent not in _block.folders
+        home = _folders.get(found.parent)
+        if (is_new or not home or f"{home.package}.{top}" not in sys.modules) and _is_current(loaded, found):
+            return None
+        return _folder(found.parent, self)
 
 
 class _Source(SourceFileLoader):
@@ -87,8 +109,8 @@ class _Source(SourceFileLoader):
     def exec_module(self, module: types.ModuleType) -> None:
         folder = next(own for own in _folders.values() if self.name.startswith(own.package))
         module.__builtins__ = vars(builtins) | {"__import__": folder}  # type: ignore[attr-defined]
-        with folder.searched():
-            super().exec_module(module)
+        super().exec_module(module)
+        folder.claim_path()
 
 
 class _Finder:
@@ -108,16 +130,16 @@ _first_seen: dict[Path, list[bytes]] = {}
 @contextlib.contextmanager
 def loading() -> Iterator[None]:
     """A block in which no file runs twice, and after which `sys.path` is as it was. Blocks may nest."""
-    if is_outermost := not _block.depth:
-        _block.folders, _block.sources, _block.data = set(), {}, []
-        path, modules = list(sys.path), set(sys.modules)
+    if not _block.depth:
+        _block.path, _block.folders, _block.sources, _block.data = list(sys.path), set(), {}, []
+    before = set() if _block.depth else set(sys.modules)
     _block.depth += 1
     try:
         yield
     finally:
         _block.depth -= 1
-        if is_outermost and _block.folders:
-            _forget(path, modules)
+        if not _block.depth and _block.added:
+            _forget(sys.modules.keys() - before)
 
 
 @loading()
@@ -129,8 +151,6 @@ def run_file(path: Path) -> types.ModuleType:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     path = path.resolve()
     name = f"{_folder(path.parent).package}.{path.stem.replace('.', '-')}"
-    if str(path.parent) not in sys.path:  # for importlib.import_module, pickle and compiled modules
-        sys.path.append(str(path.parent))
     if getattr(sys.modules.get(name), "__file__", None) != str(path):
         spec: Any = importlib.util.spec_from_file_location(name, path, loader=_Source(name, str(path)))
         sys.modules[name] = module = importlib.util.module_from_spec(spec)
@@ -166,30 +186,16 @@ def origin(value: Any) -> tuple[Path, str] | None:
     return None
 
 
-def _folder(path: Path) -> _Folder:
+def _folder(path: Path, importer: _Folder | None = None) -> _Folder:
     if _Finder not in sys.meta_path:
         sys.meta_path.insert(0, _Finder)
     if path not in _folders or (_block.depth and path not in _block.folders):
-        _folders[path] = _Folder(path)
+        _folders[path] = _Folder(path, importer)
         _block.folders.add(path)
+        if _block.depth and str(path) not in sys.path:  # for importlib, pickle and compiled modules
+            sys.path.append(str(path))
+            _block.added.append(str(path))
     return _folders[path]
-
-
-def _home_of(top: str) -> _Folder | None:
-    """The folder that holds a module of the user's, or None if Python's own import should find it."""
-    loaded = sys.modules.get(top)
-    if top == "jbench" or top in sys.stdlib_module_names or places.is_installed_module(loaded):
-        return None
-    spec = PathFinder.find_spec(top)
-    if not spec or (spec.origin and not spec.origin.endswith(".py")):
-        return None
-    found = Path(next(iter(spec.submodule_search_locations or [spec.origin or ""]))).absolute()
-    home = found.parent.resolve()
-    if places.is_installed(str(home)) or (places.is_editable(str(home)) and home not in _block.folders):
-        return None
-    is_fresh = home in _folders and (home in _block.folders or not _block.depth)
-    is_loaded = is_fresh and f"{_folders[home].package}.{top}" in sys.modules
-    return None if not is_loaded and _is_current(loaded, found.resolve()) else _folder(home)
 
 
 def _is_current(loaded: Any, found: Path) -> bool:
@@ -202,16 +208,13 @@ def _is_current(loaded: Any, found: Path) -> bool:
     return _first_seen.setdefault(found, now) == now
 
 
-def _forget(path: Sequence[str], modules: set[str]) -> None:
-    """Take the block's folders off `sys.path`, and what was imported from them under public names.
-
-    `path` and `modules` are those from before the block.
-    """
-    searched = {entry for folder in _block.folders for entry in _folders[folder].search}
-    added = [entry for entry in searched if entry not in path and not places.is_installed(entry)]
-    for name in sys.modules.keys() - modules:
+def _forget(imported: set[str]) -> None:
+    """Undo the block's additions to `sys.path`, and what was imported from them under public names."""
+    added = [entry for entry in _block.added if not places.is_installed(entry)]
+    for name in imported:
         top = name.partition(".")[0]
-        is_users = top not in modules and not places.is_installed_module(sys.modules.get(name))
-        if is_users and PathFinder.find_spec(top, added):
+        is_users = top in imported and not places.is_installed_module(sys.modules.get(name))
+        if is_users and places.find(top, added, [], []):
             sys.modules.pop(name, None)
     sys.path[:] = [entry for entry in sys.path if entry not in added]
+    _block.added = []

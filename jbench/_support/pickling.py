@@ -22,7 +22,7 @@ _MOVED = {
     "jbench._core.strong": "jbench._spec.standard_training",
     "jbench._core.": "jbench._spec.",
 }
-# In the same pickles, the generators of these tracks had other names, and `generate` was a retired one's.
+# Before 0.4, the generators of these tracks had other names, and `generate` was a retired version's.
 _GENERATORS = {
     "binary_symmetric_power_regression": {"generate_ridges": "generate"},
     "dynamics": {"generate_forced": "generate", "generate_forced_futures": "generate_futures"},
@@ -49,8 +49,10 @@ def pickled(value: Any) -> bytes:
     return cloudpickle.dumps(value)
 
 
-def unpickled(blob: bytes) -> Any:
-    return _Unpickler(io.BytesIO(blob)).load()
+def unpickled(blob: bytes, is_before_0_4: bool = False) -> Any:
+    unpickler = _Unpickler(io.BytesIO(blob))
+    unpickler.is_before_0_4 = is_before_0_4
+    return unpickler.load()
 
 
 def holds_bytecode(blob: bytes) -> bool:
@@ -59,13 +61,13 @@ def holds_bytecode(blob: bytes) -> bool:
 
 
 class _Unpickler(pickle.Unpickler):
-    _names_moved_modules = False
+    is_before_0_4 = False
 
     def find_class(self, module: str, name: str) -> Any:
         if old := next((start for start in _MOVED if module.startswith(start)), None):
-            module, self._names_moved_modules = _MOVED[old] + module.removeprefix(old), True
+            module = _MOVED[old] + module.removeprefix(old)
         track = module.removeprefix("jbench.tracks._")
-        if self._names_moved_modules and track in _GENERATORS and name.startswith("generate"):
+        if self.is_before_0_4 and track in _GENERATORS and name.startswith("generate"):
             if name not in _GENERATORS[track]:
                 raise InputError(f"A stored idea uses a retired version of the track {track!r}.")
             name = _GENERATORS[track][name]

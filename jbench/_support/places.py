@@ -10,6 +10,8 @@ import site
 import sys
 import sysconfig
 import traceback
+from collections.abc import Sequence
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +68,25 @@ def is_local(name: str, module: Any) -> bool:
 def is_editable(entry: str) -> bool:
     """Whether an entry of `sys.path` is there through `pip install -e`."""
     return entry in _editable()
+
+
+def find(top: str, first: Sequence[str], installed: Sequence[str], others: Sequence[str]) -> Path | None:
+    """The user's file or folder for a top-level module, or None if it is installed, or is nowhere."""
+    found = _first_with(top, first)
+    if not found and not PathFinder.find_spec(top, [e for e in installed if is_installed(str(e))]):
+        found = _first_with(top, others)
+    return found if found and not is_installed(str(found.parent)) else None
+
+
+def _first_with(top: str, entries: Sequence[str]) -> Path | None:
+    """Unlike in Python, a folder of sources needs no `__init__.py` to come before a later entry's package."""
+    for folder in (Path(entry).resolve() for entry in entries):
+        package, file = folder / top, folder / f"{top}.py"
+        if file.is_file() and not (package / "__init__.py").is_file():
+            return file
+        if package.is_dir() and any(package.rglob("*.py")):
+            return package
+    return None
 
 
 def with_imports(file: Path) -> list[Path]:

@@ -7,7 +7,7 @@ from jbench._evidence.study import Corrected, Row, StudyEvidence, as_errors, reu
 from jbench._prose import methods, sentences
 from jbench._stats import trend
 from jbench._stats.paired import BETTER, NO_WIN, WORSE
-from jbench._views.summary import Summary, Table, chosen, spread, tone
+from jbench._views.summary import Summary, Table, chosen, of_table, spread, tone
 
 Facts = dict[str, str | None]
 _WORDS = {BETTER: "helps", WORSE: "harms", NO_WIN: "unclear"}
@@ -21,6 +21,7 @@ def summarize(study: StudyEvidence) -> Summary:
     rows, parts = _rows(study), _parts(study)
     ways = {sentences.training(arm): None for row in study.rows for arm in row.evidence.arms}
     facts["training"] = "; or ".join(filter(None, ways))
+    facts["rows"], columns = of_table(study.first.runs.table)
     facts["scope"] = sentences.coverage(study.first) if study.kind != "suite" else None
     facts["trusted"] = sentences.trust(study.trusted, study.warnings)
     return Summary(
@@ -29,7 +30,7 @@ def summarize(study: StudyEvidence) -> Summary:
         tone=tone(verdict, study.trusted),
         untrusted=not study.trusted,
         facts=[(name, value) for name, value in facts.items() if value],
-        tables=[table for table in (rows, parts) if table.rows],
+        tables=[table for table in (rows, parts, *columns) if table.rows],
         paper=[table for table in (rows, parts, _settings(study)) if table.rows],
         caption="Mean ± standard deviation over seeds. Only the p-values are corrected for the other rows.",
         warnings=study.warnings,
@@ -56,17 +57,19 @@ def _ablation(study: StudyEvidence) -> tuple[str, str, str, Facts, list[str]]:
 
 
 def _suite(study: StudyEvidence) -> tuple[str, str, str, Facts, list[str]]:
-    pooled, first = study.pooled, study.first
+    pooled, first, noun = study.pooled, study.first, _unit(study)
+    n_seeds = len({seed for row in study.rows for seed in row.evidence.protocol.seeds})
     span = " (95% interval {:.0%} to {:.0%})".format(*pooled.ci95) if pooled.ci95 else ""
     with np.errstate(all="ignore"):
         ratios = [
-            idea / baseline for baseline, idea in (as_errors(row.evidence).mean(1) for row in study.rows)
+            idea.mean() / baseline.mean()
+            for baseline, idea in (as_errors(row.evidence) for row in study.rows)
         ]
     typical = np.median(ratios) if all(ratio > 0 for ratio in ratios) else None
     facts: Facts = {
-        "pooled": f"the idea wins {pooled.win_probability:.0%} of runs{span}, each track counting alike",
-        "p": f"{pooled.p_value:.3g} (sign-flip over {first.n} seeds)",
-        "error": typical and f"{percent(100 * (float(typical) - 1))} on the median track",
+        "pooled": f"the idea wins {pooled.win_probability:.0%} of runs{span}, each {noun} counting alike",
+        "p": f"{pooled.p_value:.3g} (sign-flip over {n_seeds} seeds)",
+        "error": typical and f"{percent(100 * (float(typical) - 1))} on the median {noun}",
     }
     notes = [f"The idea does not fit {name}: {reason}" for name, reason in study.skipped.items()]
     notes += [
@@ -75,7 +78,7 @@ def _suite(study: StudyEvidence) -> tuple[str, str, str, Facts, list[str]]:
         if reuses_rows(row.evidence.test)
     ]
     facts |= _where(study) | {"cannot fit": sentences.listed(list(study.skipped))}
-    return pooled.verdict, f"{first.idea.name} on {len(study.rows)} tracks", pooled.verdict, facts, notes
+    return pooled.verdict, f"{first.idea.name} on {len(study.rows)} {noun}s", pooled.verdict, facts, notes
 
 
 def _scale(study: StudyEvidence) -> tuple[str, str, str, Facts, list[str]]:
@@ -109,6 +112,11 @@ def _scale(study: StudyEvidence) -> tuple[str, str, str, Facts, list[str]]:
     return told, title, verdict, facts | _where(study), notes
 
 
+def _unit(study: StudyEvidence) -> str:
+    """What each row of a suite is."""
+    return "task" if study.first.task.source == "table" else "track"
+
+
 def _ends(ends: tuple[float, float] | None) -> str:
     return "{:+.2g} to {:+.2g}".format(*ends) if ends else "no interval"
 
@@ -118,18 +126,25 @@ def _where(study: StudyEvidence) -> Facts:
 
 
 def _rows(study: StudyEvidence) -> Table:
+    everyone = [arm for row in study.rows for arm in row.evidence.arms]
+
     def cells(row: Row, own: Corrected) -> list[str]:
         named = [row.label, row.evidence.task.metric] if study.kind == "suite" else [row.label]
         arms = [row.evidence.idea] if study.kind == "ablation" else row.evidence.arms
-        effect, scores = row.evidence.effect, map(spread, arms)
+        among = everyone if study.kind == "ablation" else arms
+        effect, scores = row.evidence.effect, [spread(arm, among) for arm in arms]
         return [*named, *scores, effect.size, effect.interval, f"{own.p_value:.2g}", _WORDS[own.verdict]]
 
     rows = list(map(cells, study.rows, study.corrected))
     figures = ["effect", "95% interval", "corrected p", "outcome"]
     if study.kind == "ablation":
-        rows.insert(0, [study.first.baseline.name, spread(study.first.baseline), "", "", "", ""])
+        rows.insert(0, [study.first.baseline.name, spread(study.first.baseline, everyone), "", "", "", ""])
         return Table("Arms", ["arm", f"test {study.first.task.metric}", *figures], rows)
-    title, named = ("Tracks", ["track", "metric"]) if study.kind == "suite" else ("Sizes", ["size"])
+    title, named = (
+        (f"{_unit(study).title()}s", [_unit(study), "metric"])
+        if study.kind == "suite"
+        else ("Sizes", ["size"])
+    )
     return Table(title, [*named, "baseline", "idea", *figures], rows)
 
 

@@ -3,14 +3,14 @@
 import dataclasses
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from jbench._evidence.challenges import Challenge, sentence
 from jbench._evidence.evidence import Checked, Evidence, TestedMetric
 from jbench._evidence.figures import Effect, figure, operations, percent
 from jbench._prose import methods, sentences, worth
 from jbench._runs.details import Work
-from jbench._runs.table import ArmRuns, Doubt
+from jbench._runs.table import ArmRuns, Doubt, TableRead
 from jbench._stats.paired import BETTER, WORSE
 from jbench._support.names import plural
 
@@ -47,6 +47,7 @@ class Summary:
 
 
 def summarize(evidence: Evidence) -> Summary:
+    rows, columns = of_table(evidence.runs.table)
     facts = {
         "effect": f"{evidence.task.metric} {sentences.effect(evidence)}; {evidence.task.direction} is better",
         "worth": worth.equivalent_line(evidence) or worth.floor_line(evidence),
@@ -55,6 +56,7 @@ def summarize(evidence: Evidence) -> Summary:
         "seeds": sentences.seeds(evidence),
         "power": sentences.power(evidence),
         "limit": worth.blunt_line(evidence),
+        "rows": rows,
         "scope": sentences.coverage(evidence),
         "mechanism": sentences.mechanism(evidence) if _checks(evidence).rows else None,
         "challenge": sentence(evidence.challenges) if evidence.challenges else None,
@@ -76,12 +78,16 @@ def summarize(evidence: Evidence) -> Summary:
         ["the win", "effect", "95% interval", "p", "what was run"],
         [_challenge(challenge, evidence.task.metric) for challenge in evidence.challenges],
     )
-    arms = [[evidence.label(arm), spread(arm), str(len(arm.scores)), chosen(arm)] for arm in evidence.arms]
+    arms = [
+        [evidence.label(arm), spread(arm, evidence.arms), str(len(arm.scores)), chosen(arm)]
+        for arm in evidence.arms
+    ]
     shown = (
         _arms(evidence),
         challenges,
         _checks(evidence),
         dataclasses.replace(metrics, rows=metrics.rows[1:]),
+        *columns,
     )
     paper = (
         Table("Arms", ["arm", f"test {evidence.task.metric}", "seeds", "chosen"], arms),
@@ -112,8 +118,29 @@ def tone(verdict: str | None, trusted: bool | None) -> str:
     return "doubt" if trusted is False else _TONES.get(verdict or "", "neutral")
 
 
-def spread(arm: ArmRuns) -> str:
-    return f"{arm.diverged} diverged" if arm.mean is None else f"{figure(arm.mean)} ± {arm.std:.2g}"
+def spread(arm: ArmRuns, among: Iterable[ArmRuns]) -> str:
+    """Its mean and deviation, with the digits that tell it from the arms that it is shown `among`."""
+    if arm.mean is None:
+        return f"{arm.diverged} diverged"
+    return f"{figure(arm.mean, (other.mean for other in among))} ± {arm.std:.2g}"
+
+
+def of_table(table: TableRead | None) -> tuple[str | None, list[Table]]:
+    """For runs that were made elsewhere: what became of the rows, and each column's role."""
+    if table is None:
+        return None, []
+    counts = {
+        "used": len(table.used),
+        "not chosen": len(table.not_chosen),
+        "unfinished": len(table.unfinished),
+        "failed": len(table.failed),
+    }
+    rows = ", ".join(f"{count:,} {kind}" for kind, count in counts.items() if count)
+    by_role: dict[str, list[str]] = {}
+    for name, role in table.columns.items():
+        by_role.setdefault(role, []).append(name)
+    columns = [[role, ", ".join(names)] for role, names in by_role.items()]
+    return f"{sum(counts.values()):,} in all: {rows}", [Table("Columns", ["role", "columns"], columns)]
 
 
 def chosen(arm: ArmRuns) -> str:
@@ -145,7 +172,7 @@ def _arms(evidence: Evidence) -> Table:
             flop = f"over {flop}"
         return {
             "arm": arm.role,
-            f"test {evidence.task.metric}": spread(arm),
+            f"test {evidence.task.metric}": spread(arm, evidence.arms),
             "chosen": chosen(arm) if arm.tuning.config else "",
             "parameters": "" if arm.details.n_params is None else f"{arm.details.n_params:,}",
             "trainable": f"{arm.details.n_trainable or arm.details.n_params or 0:,}" if freezes else "",
@@ -177,7 +204,7 @@ def _tuning(arm: ArmRuns) -> dict[str, str]:
 def _metric(metric: TestedMetric) -> list[str]:
     has_direction, test = metric.direction in ("lower", "higher"), metric.test
     name = f"{metric.name} ({metric.direction})" if has_direction else metric.name
-    cells = [name, *map(figure, metric.means)]
+    cells = [name, *(figure(mean, metric.means) for mean in metric.means)]
     if test is None:
         return cells + ["n/a"] * 4
     # Without a direction, the test takes higher for better.

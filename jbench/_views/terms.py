@@ -9,6 +9,7 @@ TERMS = {
     "worth": "The effect in a unit that does not depend on the metric's scale.",
     "power": "The smallest gain that this many seeds find four times in five.",
     "limit": "Why this track could hardly have shown a win.",
+    "rows": "What became of each row of your table. The report has their numbers.",
     "scope": "What the interval allows for.",
     "equivalence": "Whether the whole interval lies within the margin that you gave.",
     "saves": "What the idea saves, and the worse end of the effect's interval.",

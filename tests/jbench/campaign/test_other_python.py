@@ -63,6 +63,34 @@ def test_there_is_no_source_for_what_it_could_not_say(notebook):
     assert source_of(notebook["net"]) is None
 
 
+@pytest.mark.parametrize(
+    ("ran", "written"),
+    [
+        ("def idea(base): return base * 2", "def idea(base): return base / 2"),
+        ("def idea(base, k=2): return k", "def idea(base, k=3): return k"),
+        ("K = 2\ndef idea(base, k=K): return k\nK = 5", None),
+        ("class C:\n  w = 1\n  def f(self): return self.w\nC.w = 3\ndef idea(base): return C", None),
+        ("import toy\ndef idea(base): return toy.identity(base)", None),
+    ],
+    ids=["an operator", "a default", "a default's name", "a class attribute", "the user's own module"],
+)
+def test_there_is_no_source_that_would_run_otherwise(ran, written, monkeypatch):
+    assert source_of(defined(ran, written or ran, monkeypatch)["idea"]) is None
+
+
+def test_none_and_defaults_are_written(monkeypatch):
+    cell = "CLIP, K = None, 2\ndef idea(base, k=K, *, by=(1, -0.5)): return CLIP, k, by"
+    source = source_of(defined(cell, cell, monkeypatch)["idea"])
+    assert defined(source, source, monkeypatch)["idea"](None) == (None, 2, (1, -0.5))
+
+
+def defined(ran, written, monkeypatch):
+    monkeypatch.setitem(linecache.cache, "<cell>", (len(written), None, written.splitlines(True), "<cell>"))
+    names = {"__name__": "__main__"}
+    exec(compile(ran, "<cell>", "exec"), names)
+    return names
+
+
 @pytest.mark.slow
 def test_a_promotion_loads_from_its_source(notebook, tmp_path):
     first = jbench.campaign({"net": notebook["net"]}, toy.weak_track, out=tmp_path, promote=True)

@@ -42,3 +42,24 @@ def test_an_nnx_model_sows_without_a_deprecation():
         warnings.filterwarnings("error", ".*sow")
         free, penalised = toy.scores(idea, seeds=2, grid={**toy.ONE, "weight": [0.0, 100.0]})
     assert jnp.all(penalised > 2 * free)
+
+
+class Averaging(nnx.Module):
+    def __init__(self, rngs):
+        self.heads = nnx.Dict(only=nnx.Linear(3, 1, rngs=rngs))
+
+    def __call__(self, x):
+        return sum(head(x) for head in self.heads.values()) / len(self.heads)
+
+
+class Single(Averaging):
+    def __call__(self, x):
+        return self.heads["only"](x)
+
+
+def test_an_nnx_dict_holds_only_the_users_layers():
+    def idea(base, model=Single):
+        return base.replace(model=model)
+
+    averaging, single = toy.scores(idea, seeds=2, grid={**toy.ONE, "model": [Averaging, Single]})
+    assert jnp.allclose(averaging, single, rtol=1e-4)

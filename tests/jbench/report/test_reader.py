@@ -199,3 +199,11 @@ def test_any_name_survives_decoding(path, name, encoding):
 def test_a_result_shows_the_same_before_and_after_it_is_saved(new, path):
     loaded = load(path, json.dumps(new.to_dict()))
     assert (loaded.to_markdown(), loaded.to_records()) == (new.to_markdown(), new.to_records())
+
+
+@pytest.mark.parametrize("recipe", ["Adam", []])
+def test_a_value_that_is_no_object_counts_as_absent(new, recipe):
+    damaged, absent = json.loads(json.dumps([new.to_dict()] * 2))
+    damaged["bench_report"]["idea"]["recipe"] = recipe
+    del absent["bench_report"]["idea"]["recipe"]
+    assert str(jbench.Result(damaged)) == str(jbench.Result(absent))

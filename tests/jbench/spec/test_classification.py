@@ -115,3 +115,19 @@ def test_a_gap_separates_the_parts_in_time():
     time = np.arange(600.0)
     train, val, test = Track.from_arrays(X, time, time=time, gap=7).data(2)
     assert (val.y.min() - train.y.max() > 7, test.y.min() - val.y.max() > 7) == (True, True)
+
+
+@pytest.mark.parametrize("confidence", [20, 200])
+def test_a_confident_model_keeps_its_ranking(confidence):
+    labels = np.arange(600, dtype=np.int32) % 3
+    logits = confidence * (X[:, :3] + np.eye(3)[labels])
+    # Probabilities would tie at 1, even in float64.
+    log_odds = np.stack([logits[:, k] - special.logsumexp(np.delete(logits, k, 1), 1) for k in range(3)], 1)
+    expected = sk.average_precision_score(np.eye(3)[labels], log_odds)
+    assert score("average_precision", logits, labels) == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_metric_that_is_called_wrongly_gives_scikit_learns_reason():
+    track = Track.from_arrays(X, np.arange(600) % 3, task="classification", model=nn.Dense(3), steps=2)
+    with pytest.raises((InputError, jbench.UserCodeError), match="choose another average setting"):
+        jbench.sweep(None, track, grid={"lr": [0.01]}, seeds=1, metric=sk.f1_score)

@@ -105,3 +105,31 @@ def test_a_helper_that_the_program_imported_is_shared_until_it_is_edited(tmp_pat
     write(tmp_path, {"mine.py": "NAME = 'new'"})
     assert jbench.get_idea(f"{tmp_path}/idea.py:idea")(None) == "new"
     del sys.modules["mine"]
+
+
+def test_a_folder_of_sources_needs_no_init_file_and_one_of_data_hides_nothing(tmp_path, monkeypatch):
+    files = {
+        "a/layers/act.py": "V = 'own'",
+        "b/layers/__init__.py": "",
+        "b/layers/act.py": "V = 'other'",
+        "b/data/load.py": "W = 'found'",
+        "a/data/rows.csv": "",
+        "a/idea.py": "from layers.act import V\nfrom data.load import W\n"
+        "def idea(base):\n    raise jbench.NotApplicable(V + W)",
+    }
+    write(tmp_path, files)
+    monkeypatch.syspath_prepend(tmp_path / "b")
+    with pytest.raises(jbench.NotApplicable, match="ownfound"):
+        jbench.compare(f"{tmp_path}/a/idea.py:idea", toy.track)
+
+
+def test_a_folder_that_an_idea_puts_first_comes_first(tmp_path):
+    idea = f"""import sys
+def idea(base):
+    sys.path.insert(0, {str(tmp_path / "v2")!r})
+    import helper
+    raise jbench.NotApplicable(helper.V)
+"""
+    write(tmp_path, {"idea.py": idea, "helper.py": "V = 'beside'", "v2/helper.py": "V = 'inserted'"})
+    with pytest.raises(jbench.NotApplicable, match="inserted"):
+        jbench.compare(f"{tmp_path}/idea.py:idea", toy.track)

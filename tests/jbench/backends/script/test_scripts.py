@@ -11,16 +11,13 @@ from multiprocessing import get_context
 
 import made_up
 import numpy as np
-import pandas as pd
 import pytest
 import toy
 from made_up import train
-from scipy import stats
 from toy import bench, codes
 
 import jbench
 from jbench import InputError, Script, UserCodeError
-from jbench._cli.main import main
 
 BETTER, GELU = "idea better (significant)", {"act": "gelu"}
 COMMAND = [sys.executable, "-S", made_up.__file__, "{seed}", "{lr}", "{act}"]
@@ -201,59 +198,13 @@ def test_bad_input(message):
         REFUSED[message]()
 
 
-def runs(methods=("relu", "gelu"), seeds=range(8), lrs=(0.003, 0.01, 0.03)):
-    rows = [
-        {"method": m, "seed": s, "lr": lr} | train(s, lr, m) for m in methods for s in seeds for lr in lrs
-    ]
-    return pd.DataFrame(rows)[["method", "seed", "lr", "val", "test"]]
 
 
-def judged(table, **options):
-    return jbench.from_runs(table, baseline="relu", direction="lower", **options)
 
 
-def test_each_seeds_run_is_chosen_by_validation():
-    table = runs()
-    best = table.loc[table.groupby(["method", "seed"], sort=False).val.idxmin()]
-    assert scores(judged(table)) == best.test.tolist()
-    assert judged(runs(("relu", "gelu", "tanh"))).helps == ["gelu"]
 
 
-def test_exports_of_trackers(tmp_path, capfd):
-    table, expected = runs(), scores(judged(runs()))
-    names = {name: f"{'metrics' if name in ('val', 'test') else 'params'}.{name}" for name in table}
-    mlflow = table.rename(columns=names).assign(
-        status="FINISHED", run_id=[f"r{i}" for i in range(len(table))]
-    )
-    assert scores(judged(mlflow.astype({"params.seed": str, "params.lr": str}))) == expected
-    wandb = table.rename(columns={"lr": "learning_rate", "val": "val/loss", "test": "test/loss"})
-    wandb.assign(State="finished", Name="a-run").to_csv(tmp_path / "w.csv", index=False, quoting=1)
-    call = ["from-runs", str(tmp_path / "w.csv"), "--baseline", "relu", "--direction", "lower", "--json"]
-    assert main([*call, "--val", "val/loss", "--test", "test/loss"]) == 0
-    assert scores(jbench.Result(json.loads(capfd.readouterr().out))) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize(
-    ("table", "code", "words"),
-    [
-        (pd.concat([runs(["relu"], lrs=[0.01]), runs(["gelu"])]), "unequal_tuning", "as many runs"),
-        (runs(lrs=(0.0001, 0.001)), "grid_edge", "more rates"),
-        (runs().drop(columns="val"), "tuned_on_test", "no validation scores"),
-        (runs().query("method == 'relu' or seed != 5"), "missing_runs", "gelu has no finished run on seed 5"),
-        (runs(seeds=range(3)), "underpowered", "3 more seeds"),
-    ],
-    ids=range(5),
-)
-def test_what_a_table_of_runs_lacks_is_said(table, code, words):
-    assert any(doubt.code == code and words in doubt.message for doubt in judged(table).warnings)
 
 
-def test_other_seeds_get_an_exact_unpaired_test(tmp_path):
-    result = judged(pd.concat([runs(["relu"], range(6)), runs(["gelu"], range(10, 17))]))
-    samples = scores(result)[:6], scores(result)[6:]
-    expected = stats.permutation_test(samples, lambda a, b: np.mean(b) - np.mean(a), n_resamples=np.inf)
-    assert result.p_value == pytest.approx(expected.pvalue)
-    result.save(tmp_path / "r.json")
-    assert "mismatch" not in codes(jbench.audit(tmp_path / "r.json"))
-    assert "not paired" in result.methods
-    assert result.plot().axes

@@ -1,0 +1,26 @@
+"""Labels that differ only in case, in spaces, or in how an accent is encoded. They are one label."""
+
+import collections
+import unicodedata
+
+import numpy as np
+
+
+def plain_spelling(label: str) -> str:
+    """Equal for the spellings of one label. A single letter keeps its case, since that may be its class."""
+    bare = "".join(unicodedata.normalize("NFKC", label).split())
+    return bare if len(bare) == 1 else bare.casefold()
+
+
+def merged(labels: np.ndarray) -> tuple[np.ndarray, str]:
+    """Text labels, each in its commonest spelling; and a sentence about them if any was changed."""
+    distinct, places, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    spellings = collections.defaultdict(list)
+    for label in distinct[np.argsort(-counts, kind="stable")].tolist():
+        spellings[plain_spelling(label)].append(label)
+    if len(spellings) == len(distinct):
+        return labels, ""
+    usual = np.array([spellings[plain_spelling(label)][0] for label in distinct.tolist()])
+    first, second = next(own for own in spellings.values() if len(own) > 1)[:2]
+    said = f"has values such as {first!r} and {second!r}, which differ only in case, spaces or encoding"
+    return usual[places].reshape(labels.shape), said

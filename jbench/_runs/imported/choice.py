@@ -1,0 +1,151 @@
+"""Tuning after the fact: which of a method's runs count. Validation scores choose, wherever there are any."""
+
+import collections
+import statistics
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jbench._runs.imported.rows import Run
+from jbench._runs.imported.trackers import FINISHED, UNFINISHED
+from jbench._runs.tuning import ConfigScores, Effort, Tuning
+from jbench._spec.signature import identity_of
+from jbench._support.errors import InputError
+from jbench._support.seeding import permutation
+
+_FEWEST_BEYOND_DOUBT = 4  # two equal settings with as many runs fall wholly apart one time in 35
+
+
+class Choice(NamedTuple):
+    """The runs of one method on one task.
+
+    Attributes:
+        samples: The chosen runs, by their seed or repeat. Those of one repeat are averaged.
+        lost: Runs that would have been samples, had they finished with a score.
+        passed_over: Runs with a better validation score than the chosen ones, which could not be used.
+        n_tried: The settings that a choice was made among.
+        is_by_seed: Whether each seed chose among its own runs.
+        by_halves: Whether half of each setting's runs made the choice, and were not tested.
+    """
+
+    runs: Sequence[Run]
+    samples: dict[int, list[Run]]
+    lost: Sequence[Run]
+    passed_over: Sequence[Run]
+    n_tried: int
+    is_by_seed: bool
+    by_halves: bool = False
+
+    def scores(self, keys: Iterable[int]) -> np.ndarray:
+        return np.array([statistics.fmean(run.test or 0 for run in self.samples[key]) for key in keys])
+
+    def tuning(self, keys: Iterable[int]) -> Tuning:
+        configs = [self.samples[key][0].config for key in keys]
+        by_setting = _by_setting(run for run in self.runs if run.state != UNFINISHED).values()
+        sweep = [
+            ConfigScores.of(own[0].config, np.array([run.val for run in own], float)) for own in by_setting
+        ]
+        return Tuning(
+            config=max(configs, key=configs.count),
+            configs=configs,
+            sweep=sweep if any(run.val is not None for run in self.runs) else [],
+            tried=[own.config for own in sweep],
+            effort=Effort(self.n_tried, self.n_tried, True),
+        )
+
+
+def key_of(run: Run) -> int | None:
+    """What pairs it with another method's run."""
+    return run.seed if run.repeat is None else run.repeat
+
+
+def choose(runs: Sequence[Run], sign: int) -> Choice:
+    """`sign` is 1 if lower scores are better, else -1."""
+    by_seed = collections.defaultdict(list)
+    for run in runs:
+        if key_of(run) is not None:
+            by_seed[run.repeat, run.seed].append(run)
+    for own in by_seed.values():
+        _require_distinct(own)
+    alone = [own[0] for own in by_seed.values() if len(_by_setting(own)) == 1 and own[0].state == FINISHED]
+    if not by_seed or len(_by_setting(alone)) > 1:
+        return _over_settings(runs, sign)
+    samples, lost, passed_over = collections.defaultdict(list), [], []
+    for own in by_seed.values():
+        ranked = sorted((run for run in own if run.state == FINISHED), key=lambda run: _rank([run], sign))
+        best = next((run for run in ranked if run.test is not None), None)
+        if best is None:
+            lost.append(own[0])
+            continue
+        samples[key_of(best) or 0].append(best)
+        if _rank(ranked[:1], sign) < _rank([best], sign):
+            passed_over.append(ranked[0])
+    n_tried = max(len(_by_setting(run for run in own if run.state != UNFINISHED)) for own in by_seed.values())
+    return Choice(runs, dict(sorted(samples.items())), lost, passed_over, n_tried, True)
+
+
+def _over_settings(runs: Sequence[Run], sign: int) -> Choice:
+    """For runs that share no seed: the best setting, whose runs are then the samples.
+
+    A setting that wins by the luck of its runs would bring that luck to the test. So half of each setting's
+    runs choose, and the other half are tested, unless the choice is beyond doubt. The halves must not also
+    swap their parts, since the two samples would then be correlated.
+    """
+    settings = list(_by_setting(run for run in runs if run.state != UNFINISHED).values())
+    tested = [own for own in settings if any(run.test is not None for run in own)]
+    repeated = [own for own in tested if len(own) > 1]
+    chosen = min(repeated or tested, key=lambda own: _rank(own, sign), default=[])
+    if by_halves := len(repeated) > 1 and not _is_beyond_doubt(chosen, repeated, sign):
+        _, chosen = min(map(_halves, repeated), key=lambda halves: _rank(halves[0], sign))
+    samples = collections.defaultdict(list)
+    for number, run in enumerate(run for run in chosen if run.test is not None):
+        key = key_of(run)
+        samples[number if key is None else key].append(run)
+    best_val = min((sign * run.val for run in chosen if run.val is not None), default=-np.inf)
+    left_out = [run for own in settings if own not in (repeated or tested) for run in own]
+    passed_over = [run for run in left_out if run.val is not None and sign * run.val < best_val]
+    lost = [run for run in chosen if run.test is None]
+    return Choice(runs, dict(sorted(samples.items())), lost, passed_over, len(settings), False, by_halves)
+
+
+def _is_beyond_doubt(best: Sequence[Run], settings: Sequence[Sequence[Run]], sign: int) -> bool:
+    """Whether each of its runs beats every run of the other settings, which luck seldom does."""
+    worst = max(_rank([run], sign) for run in best)
+    others = (run for own in settings if own is not best for run in own)
+    return len(best) >= _FEWEST_BEYOND_DOUBT and all(worst < _rank([run], sign) for run in others)
+
+
+def _halves(runs: Sequence[Run]) -> tuple[list[Run], list[Run]]:
+    """At random, since a table may be sorted by score. The same runs in any order give the same halves."""
+    ordered = sorted(runs, key=lambda run: (run.val or 0, run.test or 0))
+    scores = " ".join(f"{run.val or 0:.4g} {run.test or 0:.4g}" for run in ordered)
+    shuffled = [ordered[index] for index in permutation(0, scores, len(runs))]
+    return shuffled[: len(runs) // 2], shuffled[len(runs) // 2 :]
+
+
+def _rank(runs: Sequence[Run], sign: int) -> tuple[float, bool, float]:
+    """Fewest failures first, and then the best mean. Test scores count only if there are no others."""
+    finished = [run for run in runs if run.state == FINISHED]
+    validation = [run.val for run in finished if run.val is not None]
+    scores = validation or [run.test for run in finished if run.test is not None]
+    return 1 - len(finished) / len(runs), not validation, sign * statistics.fmean(scores or [0])
+
+
+def _by_setting(runs: Iterable[Run]) -> dict[Hashable, list[Run]]:
+    found = collections.defaultdict(list)
+    for run in runs:
+        found[identity_of(run.config)].append(run)
+    return found
+
+
+def _require_distinct(of_one_seed: Sequence[Run]) -> None:
+    """Choosing between two such runs could be choosing the easier of two tasks."""
+    for first, *others in _by_setting(run for run in of_one_seed if run.state == FINISHED).values():
+        for other in others:
+            if (other.val, other.test) != (first.val, first.test):
+                raise InputError(
+                    f"Rows {first.row} and {other.row} have the same method, seed and hyperparameters, but "
+                    "other scores. Name the column that tells them apart with hyperparameters=, task= or "
+                    "repeat=. If one only repeats the other, remove it."
+                )

@@ -1,0 +1,215 @@
+"""What each column of a table of runs is. Where that is not plain and the verdict depends on it, it asks."""
+
+import collections
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from jbench._runs.imported import trackers
+from jbench._runs.imported.cells import Cells, require_numbers
+from jbench._support.errors import InputError, is_number, suggest
+from jbench._support.names import listed
+
+_DEFAULTS = {"method": "method", "seed": "seed", "val": "val", "test": "test"}
+_OPTIONAL = ("seed", "val")
+_TASKS = ("dataset", "data set", "dataset name", "task", "task name", "benchmark", "env", "environment")
+_HYPERPARAMETERS = (
+    *("weight decay", "wd", "dropout", "dropout rate", "momentum", "batch size", "beta1", "beta2", "eps"),
+    *("epsilon", "warmup", "warmup steps", "warmup ratio", "label smoothing", "clip", "max grad norm"),
+)
+# A column of numbers whose name ends in one of these is a measurement.
+_MEASUREMENTS = (
+    *("loss", "acc", "accuracy", "error", "mse", "mae", "rmse", "auc", "auroc", "f1", "perplexity", "ppl"),
+    *("score", "time", "runtime", "seconds", "duration", "memory"),
+)
+
+
+class Named(NamedTuple):
+    """The columns as the user names them; see `from_runs`."""
+
+    method: str
+    seed: str | None
+    val: str | None
+    test: str
+    task: str | None
+    repeat: str | None
+    lr: str | None
+    hyperparameters: Sequence[str]
+    outputs: Sequence[str]
+
+
+class Roles(NamedTuple):
+    """The column of each role that only one can have; the hyperparameters but `lr`; every column's role."""
+
+    single: dict[str, str]
+    hyperparameters: list[str]
+    by_column: dict[str, str]
+
+
+def assign(cells: Cells, named: Named) -> Roles:
+    single = _named_columns(cells, named)
+    roles = dict.fromkeys(_columns(cells, "hyperparameters", named.hyperparameters), "hyperparameter")
+    roles |= dict.fromkeys(_columns(cells, "outputs", named.outputs), "output")
+    for role, name in single.items():
+        if name in roles and (role, roles[name]) != ("lr", "hyperparameter"):
+            raise InputError(
+                f"Column {name!r} is both the {role} and in {roles[name]}s=. Leave it out of one."
+            )
+    free = [name for name in cells if name not in roles and name not in single.values()]
+    for role in ("val", "test"):
+        if role in single:
+            require_numbers(cells, single[role])
+    single |= _plain_columns(cells, free, roles, single)
+    if "lr" in single:
+        require_numbers(cells, single["lr"])
+    roles |= {name: role for role, name in single.items()}
+
+    scored = [row for row, score in enumerate(cells[single["test"]]) if score is not None]
+    cells = {name: [own[row] for row in scored] for name, own in cells.items()}
+    for name in cells:
+        if name not in roles and (plain := _plain_role(name, cells[name], cells[single["method"]])):
+            roles[name] = plain
+    unknown = [name for name in cells if name not in roles]
+    if unclear := _unclear(cells, unknown, roles, single):
+        raise _ask(unclear, cells)
+    roles |= dict.fromkeys(unknown, "output")
+    tuned = [name for name in cells if roles[name] == "hyperparameter"]
+    return Roles(single, tuned, {name: roles[name] for name in cells})
+
+
+def _named_columns(cells: Cells, named: Named) -> dict[str, str]:
+    found = {}
+    for role in ("method", "seed", "val", "test", "task", "repeat", "lr"):
+        name = getattr(named, role)
+        may_be_absent = role in _OPTIONAL and name == _DEFAULTS[role]
+        if name is not None and (_matches(cells, name) or not may_be_absent):
+            [found[role]] = _columns(cells, role, [name])
+    return found
+
+
+def _columns(cells: Cells, argument: str, names: Sequence[str]) -> list[str]:
+    found = []
+    for name in names:
+        if not (matches := _matches(cells, name)):
+            raise InputError(_absent(cells, argument, name))
+        if any(cells[other] != cells[matches[0]] for other in matches):
+            raise InputError(f"{name!r} may be any of {matches}. Give the whole name with {argument}=.")
+        found.append(matches[0])
+    return found
+
+
+def _matches(cells: Cells, name: str) -> list[str]:
+    """The column of this name, or else those that have it under a prefix or in another spelling."""
+    if name in cells:
+        return [name]
+    wanted = trackers.all_words(name)
+    unprefixed = {own: trackers.all_words(trackers.without_prefix(own)) for own in cells}
+    whole = [own for own in cells if unprefixed[own] == wanted]
+    return whole or [own for own in cells if trackers.is_input(own) and trackers.words(own) == wanted]
+
+
+def _absent(cells: Cells, argument: str, name: str) -> str:
+    if any(name in own[:5] for own in cells.values()):
+        return (
+            f"The table has no column {name!r}, but a later row has that name. So a title may stand above "
+            "the header. Remove it, or skip it with csv={'skip': 1}."
+        )
+    return f"The table has no column {name!r}. Name the right one with {argument}=. {suggest(name, cells)}"
+
+
+def _plain_columns(
+    cells: Cells, free: Sequence[str], roles: dict[str, str], single: dict[str, str]
+) -> dict[str, str]:
+    """The state, the task and the rate, where their names say so."""
+    found = {}
+    for name in free:
+        is_state = trackers.all_words(name) in (("state",), ("status",))
+        if is_state and all(trackers.state(cell) for cell in cells[name] if cell is not None):
+            found["state"] = name
+    tasks = [name for name in free if " ".join(trackers.words(name)) in _TASKS and _varies(cells[name])]
+    if len(tasks) == 1 and "task" not in single:
+        found["task"] = tasks[0]
+    candidates = [name for name in cells if name in free or roles.get(name) == "hyperparameter"]
+    if "lr" not in single and (rate := _rate(cells, candidates)):
+        found["lr"] = rate
+    return found
+
+
+def _rate(cells: Cells, names: Sequence[str]) -> str | None:
+    rates = [name for name in names if _is_rate(name) and not trackers.is_output(name)]
+    varying = [name for name in rates if _varies(cells[name])]
+    if any(cells[name] != cells[varying[0]] for name in varying):
+        raise InputError(f"Which of {varying} is the learning rate? Name it with lr=.")
+    return min(varying or rates, key=len, default=None)
+
+
+def _is_rate(name: str) -> bool:
+    words = trackers.words(name)
+    return words[-1:] in (("lr",), ("learningrate",)) or words[-2:] == ("learning", "rate")
+
+
+def _plain_role(name: str, values: Sequence[Any], methods: Sequence[Any]) -> str | None:
+    by_method = collections.defaultdict(set)
+    for method, value in zip(methods, values, strict=True):
+        by_method[method].add(value)
+    if all(len(own) == 1 for own in by_method.values()):
+        return "constant"
+    if trackers.is_output(name):
+        return "output"
+    if trackers.is_bookkeeping(name) and not _is_shared_label(name, by_method.values()):
+        return "output"
+    words, is_numeric = trackers.words(name), all(is_number(own) for own in values if own is not None)
+    if " ".join(words) in _HYPERPARAMETERS or _is_rate(name):
+        return "hyperparameter"
+    if is_numeric and not trackers.is_input(name) and words[-1:] and words[-1] in _MEASUREMENTS:
+        return "output"
+    return None
+
+
+def _is_shared_label(name: str, by_method: Iterable[set[Any]]) -> bool:
+    """A column called name or id may be a task's, if the methods share its values."""
+    return trackers.all_words(name) in (("name",), ("id",)) and len(set.intersection(*by_method) - {None}) > 1
+
+
+def _unclear(
+    cells: Cells, unknown: Sequence[str], roles: dict[str, str], single: dict[str, str]
+) -> list[str]:
+    """Those on whose role the verdict depends.
+
+    One whose values repeat may be a task. One with a new number in each run may come from a random search.
+    That makes no difference only if each seed chooses among its runs, and the known columns tell those apart.
+    """
+    is_chosen_by_seed = False
+    if "seed" in single or "repeat" in single:
+        seed = [single[role] for role in ("method", "task", "repeat", "seed") if role in single]
+        setting = [name for name in roles if roles[name] in ("lr", "hyperparameter")]
+        n_rows = len(cells[single["method"]])
+        n_seeds, n_runs = (
+            len(set(zip(*(cells[name] for name in own), strict=True))) for own in (seed, seed + setting)
+        )
+        is_chosen_by_seed = n_seeds < n_runs == n_rows
+    unclear = []
+    for name in unknown:
+        values = [cell for cell in cells[name] if cell is not None]
+        repeats = len(set(values)) <= 0.75 * len(values) or 2 * len(values) < len(cells[name])
+        if repeats or (all(map(is_number, values)) and not is_chosen_by_seed):
+            unclear.append(name)
+    return unclear
+
+
+def _ask(unclear: list[str], cells: Cells) -> InputError:
+    shown = []
+    for name in unclear[:8]:
+        values = list(dict.fromkeys(cell for cell in cells[name] if cell is not None))
+        shown.append(f"{name!r} (such as {', '.join(f'{value!r:.30}' for value in values[:3])})")
+    if len(unclear) > 8:
+        shown.append(f"{len(unclear) - 8} more")
+    return InputError(
+        f"The verdict depends on the role of {listed(shown)}. For each such column, pass one of: "
+        "hyperparameters=[...] if it was tuned; task= if each value is a problem of its own, such as a data "
+        "set; seed= or repeat= if it counts the repeats of a run, as a fold does; or outputs=[...] if it "
+        f"only describes a run. If none of them was set by you, that is outputs={unclear}."
+    )
+
+
+def _varies(values: Sequence[Any]) -> bool:
+    return len(set(values) - {None}) > 1
