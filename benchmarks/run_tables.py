@@ -80,6 +80,7 @@ DESIGNS: dict[str, tuple[Any, ...]] = {
     "no seeds, 20 runs against 10": (no_seeds, (20, 10), (0.01,)),
     "no seeds, 20 against 10 at each of 5 rates": (no_seeds, (20, 10), RATES),
     "the same, sorted by score": (best_first,),
+    "no seeds, 10 against 20 at each of 5 rates": (no_seeds, (10, 20), RATES),
     "no seeds, 4 against 4 at each of 2 rates": (no_seeds, (4, 4), (0.003, 0.033)),
     "a seed for each run, 8 at each of 5 rates": (own_seeds, (0.05, 0.05)),
     "the same, and only the baseline is sensitive to its rate": (own_seeds, (0.5, 0.0)),

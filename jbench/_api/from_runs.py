@@ -6,6 +6,7 @@ from typing import Any
 
 from jbench._api.outcomes import result, study_result
 from jbench._data import delimited, table_files
+from jbench._data.totals import totals
 from jbench._evidence.evidence import assemble
 from jbench._evidence.study import Row, StudyEvidence
 from jbench._runs.imported import cells, roles, rows, trackers
@@ -68,6 +69,8 @@ def from_runs(
     for name in found.single.values():
         if (doubt := table.doubts.get(name)) and delimited.GAP_WORDS not in doubt:
             raise InputError(f"Column {name!r} {doubt}.")
+    if suspicion := totals({found.single["method"]: table.columns[found.single["method"]]}):
+        raise InputError(suspicion)
     runs = rows.read(columns, found)
     methods, metric = _methods(runs, baseline, idea), _metric(found.single["test"])
     by_task = _by_task(runs, methods) or {table_files.name_of_table(source, "a table"): runs}

@@ -10,6 +10,7 @@ from jbench._data.batch import Batch
 from jbench._data.columns import MAX_LEVELS, Encoder, Input
 from jbench._data.rows import Dataset
 from jbench._data.table_files import Column, Table
+from jbench._data.totals import totals
 from jbench._support.errors import InputError, suggest, warn
 
 _MAX_CLASSES = 20  # of whole numbers; text may have more
@@ -99,7 +100,7 @@ def _complete_rows(table: Table, needed: Sequence[str]) -> dict[str, Column]:
             f"row {lacking.argmax() + 1:,}."
         )
     kept = {name: column.at(usable) for name, column in table.columns.items()}
-    _warn(list(filter(None, [suspects.totals(kept)])))
+    _warn(list(filter(None, [totals(kept)])))
     return kept
 
 

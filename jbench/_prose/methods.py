@@ -156,7 +156,7 @@ def _tuning(evidence: Evidence) -> str:
     pilots = len(evidence.protocol.tuning_seeds or ())
     where = f"on {pilots} separate pilot seeds" if pilots else "on each seed"
     if evidence.protocol.by_halves:
-        where = "on a random half of each setting's runs, and tested on the other half"
+        where = "on up to half of each setting's runs, which were then not tested"
     if evidence.idea.tuning.rates:
         chosen = (
             "For each arm and seed, we chose the learning rate by validation score. The rates tried were a "

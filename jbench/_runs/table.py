@@ -85,7 +85,7 @@ class Protocol(NamedTuple):
         looks: The numbers of seeds at which a sequential test may stop.
         baseline_seeds: If they are not the idea's.
         match: "params" or "work", if the arms were given as much of it.
-        by_halves: Whether half of each setting's runs made the choice, and only the other half were tested.
+        by_halves: Whether up to half of each setting's runs made the choice, and only the others were tested.
     """
 
     seeds: Sequence[int] = ()

@@ -16,6 +16,8 @@ def of(table: Table) -> Cells:
     """Without the rows that are empty."""
     cells = {name: list(map(_plain, column.cells())) for name, column in table.columns.items()}
     kept = [any(cell is not None for cell in row) for row in zip(*cells.values(), strict=True)]
+    if not any(kept):
+        raise InputError("The table has no rows. Give it a header, and one row for each run.")
     return {name: list(itertools.compress(own, kept)) for name, own in cells.items()}
 
 

@@ -2,7 +2,7 @@
 
 import collections
 import statistics
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +26,7 @@ class Choice(NamedTuple):
         passed_over: Runs with a better validation score than the chosen ones, which could not be used.
         n_tried: The settings that a choice was made among.
         is_by_seed: Whether each seed chose among its own runs.
-        by_halves: Whether half of each setting's runs made the choice, and were not tested.
+        n_choosing: The most runs of a setting that made the choice and so were not tested.
     """
 
     runs: Sequence[Run]
@@ -35,7 +35,7 @@ class Choice(NamedTuple):
     passed_over: Sequence[Run]
     n_tried: int
     is_by_seed: bool
-    by_halves: bool = False
+    n_choosing: int = 0
 
     def scores(self, keys: Iterable[int]) -> np.ndarray:
         return np.array([statistics.fmean(run.test or 0 for run in self.samples[key]) for key in keys])
@@ -60,8 +60,15 @@ def key_of(run: Run) -> int | None:
     return run.seed if run.repeat is None else run.repeat
 
 
-def choose(runs: Sequence[Run], sign: int) -> Choice:
-    """`sign` is 1 if lower scores are better, else -1."""
+def choose_alike(methods: Mapping[str, Sequence[Run]], sign: int) -> dict[str, Choice]:
+    """No method makes its choice with more runs than another. `sign` is 1 if lower is better, else -1."""
+    choices = {name: _choose(runs, sign, len(runs)) for name, runs in methods.items()}
+    if fewest := min((own.n_choosing for own in choices.values() if own.n_choosing), default=0):
+        choices = {name: _choose(runs, sign, fewest) for name, runs in methods.items()}
+    return choices
+
+
+def _choose(runs: Sequence[Run], sign: int, most_choosing: int) -> Choice:
     by_seed = collections.defaultdict(list)
     for run in runs:
         if key_of(run) is not None:
@@ -70,7 +77,7 @@ def choose(runs: Sequence[Run], sign: int) -> Choice:
         _require_distinct(own)
     alone = [own[0] for own in by_seed.values() if len(_by_setting(own)) == 1 and own[0].state == FINISHED]
     if not by_seed or len(_by_setting(alone)) > 1:
-        return _over_settings(runs, sign)
+        return _over_settings(runs, sign, most_choosing)
     samples, lost, passed_over = collections.defaultdict(list), [], []
     for own in by_seed.values():
         ranked = sorted((run for run in own if run.state == FINISHED), key=lambda run: _rank([run], sign))
@@ -85,19 +92,22 @@ def choose(runs: Sequence[Run], sign: int) -> Choice:
     return Choice(runs, dict(sorted(samples.items())), lost, passed_over, n_tried, True)
 
 
-def _over_settings(runs: Sequence[Run], sign: int) -> Choice:
+def _over_settings(runs: Sequence[Run], sign: int, most_choosing: int) -> Choice:
     """For runs that share no seed: the best setting, whose runs are then the samples.
 
-    A setting that wins by the luck of its runs would bring that luck to the test. So half of each setting's
-    runs choose, and the other half are tested, unless the choice is beyond doubt. The halves must not also
-    swap their parts, since the two samples would then be correlated.
+    A setting that wins by the luck of its runs would bring that luck to the test. So up to half of each
+    setting's runs choose, and the others are tested, unless the choice is beyond doubt. The two parts must
+    not also swap places, since their samples would then be correlated.
     """
     settings = list(_by_setting(run for run in runs if run.state != UNFINISHED).values())
     tested = [own for own in settings if any(run.test is not None for run in own)]
     repeated = [own for own in tested if len(own) > 1]
     chosen = min(repeated or tested, key=lambda own: _rank(own, sign), default=[])
-    if by_halves := len(repeated) > 1 and not _is_beyond_doubt(chosen, repeated, sign):
-        _, chosen = min(map(_halves, repeated), key=lambda halves: _rank(halves[0], sign))
+    n_choosing = 0
+    if len(repeated) > 1 and not _is_beyond_doubt(chosen, repeated, sign):
+        splits = [_split(own, min(len(own) // 2, most_choosing)) for own in repeated]
+        _, chosen = min(splits, key=lambda split: _rank(split[0], sign))
+        n_choosing = max(len(choosing) for choosing, _ in splits)
     samples = collections.defaultdict(list)
     for number, run in enumerate(run for run in chosen if run.test is not None):
         key = key_of(run)
@@ -106,7 +116,7 @@ def _over_settings(runs: Sequence[Run], sign: int) -> Choice:
     left_out = [run for own in settings if own not in (repeated or tested) for run in own]
     passed_over = [run for run in left_out if run.val is not None and sign * run.val < best_val]
     lost = [run for run in chosen if run.test is None]
-    return Choice(runs, dict(sorted(samples.items())), lost, passed_over, len(settings), False, by_halves)
+    return Choice(runs, dict(sorted(samples.items())), lost, passed_over, len(settings), False, n_choosing)
 
 
 def _is_beyond_doubt(best: Sequence[Run], settings: Sequence[Sequence[Run]], sign: int) -> bool:
@@ -116,12 +126,12 @@ def _is_beyond_doubt(best: Sequence[Run], settings: Sequence[Sequence[Run]], sig
     return len(best) >= _FEWEST_BEYOND_DOUBT and all(worst < _rank([run], sign) for run in others)
 
 
-def _halves(runs: Sequence[Run]) -> tuple[list[Run], list[Run]]:
-    """At random, since a table may be sorted by score. The same runs in any order give the same halves."""
+def _split(runs: Sequence[Run], n_first: int) -> tuple[list[Run], list[Run]]:
+    """At random, since a table may be sorted by score. The same runs in any order give the same parts."""
     ordered = sorted(runs, key=lambda run: (run.val or 0, run.test or 0))
     scores = " ".join(f"{run.val or 0:.4g} {run.test or 0:.4g}" for run in ordered)
     shuffled = [ordered[index] for index in permutation(0, scores, len(runs))]
-    return shuffled[: len(runs) // 2], shuffled[len(runs) // 2 :]
+    return shuffled[:n_first], shuffled[n_first:]
 
 
 def _rank(runs: Sequence[Run], sign: int) -> tuple[float, bool, float]:

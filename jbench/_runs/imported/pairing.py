@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from jbench._runs.imported.choice import Choice, choose, key_of
+from jbench._runs.imported.choice import Choice, choose_alike, key_of
 from jbench._runs.imported.rows import Run
 from jbench._runs.imported.trackers import FAILED, FINISHED
 from jbench._runs.table import ArmRuns, Doubt, PairedRuns, Protocol, Rule, TableRead
@@ -25,9 +25,9 @@ class Pairing:
 
     def __init__(self, runs: Sequence[Run], methods: Sequence[str], task: Task) -> None:
         self._task, self._methods = task, methods
-        self._choices: dict[str, Choice] = {}
+        by_method = {name: [run for run in runs if run.method == name] for name in methods}
+        self._choices = choose_alike(by_method, task.sign)
         for name in methods:
-            self._choices[name] = choose([run for run in runs if run.method == name], task.sign)
             if not self._choices[name].samples:
                 raise InputError(
                     f"The method {name!r} has no finished run with a test score in {task.name}. Make one, or "
@@ -60,7 +60,7 @@ class Pairing:
             tuning_seeds=[],
             by_validation=all(run.val is not None for run in self.used() if run.method in names),
             baseline_seeds=[] if self._is_paired else self.keys[names[0]],
-            by_halves=any(self._choices[name].by_halves for name in names),
+            by_halves=any(self._choices[name].n_choosing for name in names),
         )
         rule = Rule(margin, is_paired=self._is_paired)
         winner = PairedRuns(self._task, arms[0], arms[1], protocol, rule).winner

@@ -23,6 +23,7 @@ _INPUT = re.compile(r"(?i)(params|config|hparams|hyperparameters)[./_]")
 _OUTPUT = re.compile(r"(?i)(metrics|summary|results?)[./]|tags\.mlflow\.|system_attrs_|_")
 _OTHER = re.compile(r"(?i)(tags|user_attrs)[./_]")
 _BOOKKEEPING = (
+    *("note", "comment", "comments", "remarks", "description"),
     # Weights & Biases
     *("name", "id", "notes", "user", "created", "runtime", "sweep", "end time", "updated", "hostname"),
     # MLflow

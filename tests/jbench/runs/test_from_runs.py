@@ -236,3 +236,16 @@ def test_two_means_never_print_alike():
     shown = str(judged(plain(1e-6, spread=0)))
     assert "0.999999 ±" in shown
     assert "1 ±" in shown
+
+
+def test_a_method_with_more_runs_chooses_with_no_more():
+    table = pd.concat([plain(), plain().query("method == 'gelu'")]).drop(columns="seed")
+    noise = np.random.default_rng(0).normal(1, 0.1, len(table))
+    result = judged(table.assign(val=noise, test=noise + 0.01))
+    assert [record["arm"] for record in result.to_records()] == ["baseline"] * 4 + ["idea"] * 12
+
+
+def test_a_row_of_totals_is_no_method():
+    totals = pd.DataFrame([{"method": "Total", "seed": 168, "lr": 1.8, "val": 80, "test": 79}])
+    with pytest.raises(jbench.InputError, match="last row looks like a row of totals"):
+        judged(pd.concat([plain(), totals]))
