@@ -9,7 +9,7 @@ from jbench._data import delimited, table_files
 from jbench._data.totals import totals
 from jbench._evidence.evidence import assemble
 from jbench._evidence.study import Row, StudyEvidence
-from jbench._runs.imported import cells, roles, rows, trackers
+from jbench._runs.imported import cells, directions, roles, rows, trackers
 from jbench._runs.imported.pairing import Pairing, accounted
 from jbench._runs.imported.rows import Run
 from jbench._runs.table import Provenance, RunTable
@@ -34,6 +34,7 @@ def from_runs(
     lr: str | None = None,
     hyperparameters: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
+    val_direction: str | None = None,
     margin: float | None = None,
     csv: Mapping[str, Any] | None = None,
 ) -> Any:
@@ -54,6 +55,7 @@ def from_runs(
         lr: The column of learning rates, if its name is not a usual one.
         hyperparameters: The other columns that were tuned.
         outputs: Columns that only describe a run.
+        val_direction: Whichever validation score is better, if not as `direction` says.
         margin: As in `compare`.
         csv: As in `Track.from_table`.
 
@@ -61,6 +63,7 @@ def from_runs(
         >>> print(jbench.from_runs("runs.csv", baseline="relu", direction="lower"))
     """
     one_of("direction", direction, ("lower", "higher"))
+    one_of("val_direction", val_direction or direction, ("lower", "higher"))
     check_thresholds(margin, 0)
     table = table_files.read(source, csv, finite=False)
     columns = cells.of(table)
@@ -71,7 +74,7 @@ def from_runs(
             raise InputError(f"Column {name!r} {doubt}.")
     if suspicion := totals({found.single["method"]: table.columns[found.single["method"]]}):
         raise InputError(suspicion)
-    runs = rows.read(columns, found)
+    runs = directions.aligned(rows.read(columns, found), found.single, direction, val_direction)
     methods, metric = _methods(runs, baseline, idea), _metric(found.single["test"])
     by_task = _by_task(runs, methods) or {table_files.name_of_table(source, "a table"): runs}
     pairings = {

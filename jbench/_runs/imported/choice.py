@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jbench._runs.imported.rows import Run
-from jbench._runs.imported.trackers import FINISHED, UNFINISHED
+from jbench._runs.imported.trackers import FINISHED, PRUNED, UNFINISHED
 from jbench._runs.tuning import ConfigScores, Effort, Tuning
 from jbench._spec.signature import identity_of
 from jbench._support.errors import InputError
@@ -43,16 +43,20 @@ class Choice(NamedTuple):
     def tuning(self, keys: Iterable[int]) -> Tuning:
         configs = [self.samples[key][0].config for key in keys]
         by_setting = _by_setting(run for run in self.runs if run.state != UNFINISHED).values()
-        sweep = [
-            ConfigScores.of(own[0].config, np.array([run.val for run in own], float)) for own in by_setting
-        ]
+        sweep = [_validation_scores(own) for own in by_setting if any(run.state != PRUNED for run in own)]
         return Tuning(
             config=max(configs, key=configs.count),
             configs=configs,
             sweep=sweep if any(run.val is not None for run in self.runs) else [],
-            tried=[own.config for own in sweep],
+            tried=[own[0].config for own in by_setting],
             effort=Effort(self.n_tried, self.n_tried, True),
         )
+
+
+def _validation_scores(of_one_setting: Sequence[Run]) -> ConfigScores:
+    """The setting counts as diverged only if no run of it has a score."""
+    scores = [run.val for run in of_one_setting if run.val is not None]
+    return ConfigScores.of(of_one_setting[0].config, np.array(scores or [np.nan]))
 
 
 def key_of(run: Run) -> int | None:

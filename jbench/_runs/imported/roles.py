@@ -4,7 +4,7 @@ import collections
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from jbench._runs.imported import trackers
+from jbench._runs.imported import histories, trackers
 from jbench._runs.imported.cells import Cells, require_numbers
 from jbench._support.errors import InputError, is_number, suggest
 from jbench._support.names import listed
@@ -62,6 +62,8 @@ def assign(cells: Cells, named: Named) -> Roles:
     if "lr" in single:
         require_numbers(cells, single["lr"])
     roles |= {name: role for role, name in single.items()}
+
+    histories.refuse(cells, roles | {name: "hyperparameter" for name in free if _is_hyperparameter(name)})
 
     scored = [row for row, score in enumerate(cells[single["test"]]) if score is not None]
     cells = {name: [own[row] for row in scored] for name, own in cells.items()}
@@ -122,8 +124,8 @@ def _plain_columns(
     """The state, the task and the rate, where their names say so."""
     found = {}
     for name in free:
-        is_state = trackers.all_words(name) in (("state",), ("status",))
-        if is_state and all(trackers.state(cell) for cell in cells[name] if cell is not None):
+        if trackers.all_words(name) in (("state",), ("status",)) and any(map(trackers.state, cells[name])):
+            _require_known_states(name, cells[name])
             found["state"] = name
     tasks = [name for name in free if " ".join(trackers.words(name)) in _TASKS and _varies(cells[name])]
     if len(tasks) == 1 and "task" not in single:
@@ -132,6 +134,15 @@ def _plain_columns(
     if "lr" not in single and (rate := _rate(cells, candidates)):
         found["lr"] = rate
     return found
+
+
+def _require_known_states(name: str, values: Sequence[Any]) -> None:
+    for row, cell in enumerate(values, 1):
+        if cell is not None and not trackers.state(cell):
+            raise InputError(
+                f"Row {row} has the unknown word {cell!r:.40} in the column {name!r}. "
+                "Write finished, failed, pruned or running."
+            )
 
 
 def _rate(cells: Cells, names: Sequence[str]) -> str | None:
@@ -147,18 +158,22 @@ def _is_rate(name: str) -> bool:
     return words[-1:] in (("lr",), ("learningrate",)) or words[-2:] == ("learning", "rate")
 
 
+def _is_hyperparameter(name: str) -> bool:
+    return " ".join(trackers.words(name)) in _HYPERPARAMETERS or _is_rate(name)
+
+
 def _plain_role(name: str, values: Sequence[Any], methods: Sequence[Any]) -> str | None:
     by_method = collections.defaultdict(set)
     for method, value in zip(methods, values, strict=True):
         by_method[method].add(value)
     if all(len(own) == 1 for own in by_method.values()):
-        return "constant"
+        return "constant" if len(set(values)) == 1 else "differs between methods"
     if trackers.is_output(name):
         return "output"
     if trackers.is_bookkeeping(name) and not _is_shared_label(name, by_method.values()):
         return "output"
     words, is_numeric = trackers.words(name), all(is_number(own) for own in values if own is not None)
-    if " ".join(words) in _HYPERPARAMETERS or _is_rate(name):
+    if _is_hyperparameter(name):
         return "hyperparameter"
     if is_numeric and not trackers.is_input(name) and words[-1:] and words[-1] in _MEASUREMENTS:
         return "output"
@@ -203,11 +218,12 @@ def _ask(unclear: list[str], cells: Cells) -> InputError:
         shown.append(f"{name!r} (such as {', '.join(f'{value!r:.30}' for value in values[:3])})")
     if len(unclear) > 8:
         shown.append(f"{len(unclear) - 8} more")
+    are_outputs = f" If none of them was set by you, that is outputs={unclear}."
     return InputError(
         f"The verdict depends on the role of {listed(shown)}. For each such column, pass one of: "
         "hyperparameters=[...] if it was tuned; task= if each value is a problem of its own, such as a data "
         "set; seed= or repeat= if it counts the repeats of a run, as a fold does; or outputs=[...] if it "
-        f"only describes a run. If none of them was set by you, that is outputs={unclear}."
+        f"only describes a run.{'' if any(map(trackers.is_input, unclear)) else are_outputs}"
     )
 
 

@@ -5,7 +5,7 @@ import re
 FINISHED, FAILED, PRUNED, UNFINISHED = "finished", "failed", "pruned", "unfinished"
 _STATES = {
     FINISHED: ("finished", "complete", "completed", "terminated", "done", "success", "succeeded", "ok"),
-    FAILED: ("failed", "fail", "error", "errored", "crashed", "diverged"),
+    FAILED: ("failed", "fail", "error", "errored", "crashed", "diverged", "timeout"),
     PRUNED: ("pruned",),
     UNFINISHED: (
         "running",
@@ -15,6 +15,8 @@ _STATES = {
         "queued",
         "paused",
         "killed",
+        "cancelled",
+        "canceled",
         "preempted",
         "preempting",
     ),

@@ -249,3 +249,47 @@ def test_a_row_of_totals_is_no_method():
     totals = pd.DataFrame([{"method": "Total", "seed": 168, "lr": 1.8, "val": 80, "test": 79}])
     with pytest.raises(jbench.InputError, match="last row looks like a row of totals"):
         judged(pd.concat([plain(), totals]))
+
+
+@pytest.mark.parametrize("name", ["val", "val_accuracy"])
+def test_a_validation_score_may_be_better_the_other_way(name):
+    table = plain().assign(val=lambda table: 3 - table.val).rename(columns={"val": name})
+    with pytest.raises(jbench.InputError, match="val_direction="):
+        judged(table, val=name)
+    result = judged(table, val=name, val_direction="higher")
+    assert_clean(result)
+    assert rows_of(result)["used"] == list(range(2, 49, 3))
+
+
+def test_a_direction_that_the_name_contradicts_is_refused():
+    with pytest.raises(jbench.InputError, match="direction='higher'"):
+        judged(plain().rename(columns={"test": "test/acc"}), test="test/acc")
+
+
+@pytest.mark.parametrize("counter", ["epoch", "_step", "training_iteration"])
+@pytest.mark.parametrize("runs", [plain(), plain().query("seed == 0 and lr == 0.01").drop(columns="seed")])
+def test_the_epochs_of_a_run_are_no_repeats(counter, runs):
+    history = pd.concat(runs.assign(**{counter: i}, test=runs.test + 0.01 / i) for i in range(1, 9))
+    for outputs in ([], [counter]):
+        with pytest.raises(jbench.InputError, match=f"a row for each '{counter}'"):
+            judged(history, outputs=outputs)
+
+
+def test_runs_may_stop_at_different_steps():
+    assert_clean(judged(plain().assign(_step=range(48))))
+
+
+def test_an_unknown_state_is_named():
+    with pytest.raises(jbench.InputError, match="Row 48 has the unknown word 'lost'"):
+        judged(plain().assign(state=["finished"] * 47 + ["lost"]))
+
+
+def test_a_pruned_run_was_tried_and_did_not_diverge():
+    table = plain()
+    result = judged(table.assign(state=np.where(table.lr == 0.1, "PRUNED", "COMPLETE")))
+    assert_clean(result)
+    assert "diverged" not in str(result)
+
+
+def test_a_column_that_differs_between_methods_is_no_constant():
+    assert rows_of(judged(plain().assign(epochs=[10] * 24 + [100] * 24)))["columns"]["epochs"] != "constant"
