@@ -114,7 +114,10 @@ def _split(
             )
             return None, f"; {seen:,} test rows are copies of training rows"
         return None, ""
-    said = f"{n - original.max() - 1:,} rows are copies or near copies of others, and stay in the same fold"
+    if (count := n - original.max() - 1) == 1:
+        said = "1 row is a copy of another, and stays in the same fold"
+    else:
+        said = f"{count:,} rows are copies or near copies of others, and stay in the same fold"
     warn(f"{said}.")
     joined = original if groups is None else copies.joined(folds.ranks(groups, "groups", n), original)
     return folds.of(n, joined, None, strata, gap), f"; {said}"

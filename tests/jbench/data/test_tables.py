@@ -170,7 +170,7 @@ def test_a_seed_gets_its_folds_groups():
 def test_memorising_subjects_wins_only_under_a_random_split():
     subject = np.repeat(np.arange(40), 10)
     x, y = RNG.normal(size=(40, 8))[subject], RNG.normal(size=40)[subject]
-    x += 0.01 * RNG.normal(size=x.shape)  # exact copies would be kept together even without groups
+    x += 0.2 * RNG.normal(size=x.shape)  # near copies would be kept together even without groups
     verdicts = [
         jbench.compare(
             toy.identity, Track.from_arrays(x, y, groups=g, steps=200), baseline=toy.linear

@@ -78,7 +78,6 @@ def test_other_seeds_get_an_exact_unpaired_test(tmp_path):
     assert result.plot().axes
 
 
-
 def plain(gain=0.1, spread=0.01):
     """Both are best at a rate of 0.01, where gelu is lower by `gain` on every seed."""
     rows = [

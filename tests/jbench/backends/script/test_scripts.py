@@ -196,15 +196,3 @@ REFUSED = {
 def test_bad_input(message):
     with pytest.raises(InputError, match=message):
         REFUSED[message]()
-
-
-
-
-
-
-
-
-
-
-
-
