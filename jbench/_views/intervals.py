@@ -132,9 +132,8 @@ def _errors(study: StudyEvidence, ax: Axes) -> None:
     if found:
         ax.set_yscale("log")
         plain_ticks(ax.yaxis)
-    metric = (
-        study.first.task.metric if study.first.task.direction == "lower" else f"1 − {study.first.task.metric}"
-    )
+    task = study.first.task
+    metric = task.metric if task.direction == "lower" else f"1 − {task.metric}"
     _sizes(study, ax)
     finish(ax, "Each arm, and each seed", study.axis, f"test {metric}")
 

@@ -82,8 +82,13 @@ def _choose(runs: Sequence[Run], sign: int, most_choosing: int) -> Choice:
     alone = [own[0] for own in by_seed.values() if len(_by_setting(own)) == 1 and own[0].state == FINISHED]
     if not by_seed or len(_by_setting(alone)) > 1:
         return _over_settings(runs, sign, most_choosing)
+    return _within_seeds(runs, list(by_seed.values()), sign)
+
+
+def _within_seeds(runs: Sequence[Run], by_seed: Sequence[Sequence[Run]], sign: int) -> Choice:
+    """For settings that were run on the same seeds: each seed's best run is its sample."""
     samples, lost, passed_over = collections.defaultdict(list), [], []
-    for own in by_seed.values():
+    for own in by_seed:
         ranked = sorted((run for run in own if run.state == FINISHED), key=lambda run: _rank([run], sign))
         best = next((run for run in ranked if run.test is not None), None)
         if best is None:
@@ -92,7 +97,7 @@ def _choose(runs: Sequence[Run], sign: int, most_choosing: int) -> Choice:
         samples[key_of(best) or 0].append(best)
         if _rank(ranked[:1], sign) < _rank([best], sign):
             passed_over.append(ranked[0])
-    n_tried = max(len(_by_setting(run for run in own if run.state != UNFINISHED)) for own in by_seed.values())
+    n_tried = max(len(_by_setting(run for run in own if run.state != UNFINISHED)) for own in by_seed)
     return Choice(runs, dict(sorted(samples.items())), lost, passed_over, n_tried, True)
 
 

@@ -26,9 +26,9 @@ def aligned(
             f"Pass direction={named!r}, or rename it."
         )
     if val_direction is None and "val" in columns:
-        has_choice = len({(run.method, identity_of(run.config)) for run in runs}) > len(
-            {r.method for r in runs}
-        )
+        methods = {run.method for run in runs}
+        settings = {(run.method, identity_of(run.config)) for run in runs}
+        has_choice = len(settings) > len(methods)
         if has_choice and (_named(columns["val"]) not in (None, direction) or _are_opposed(runs)):
             raise InputError(
                 f"{columns['val']!r} seems to be better in the other direction than {columns['test']!r}, so "
@@ -56,4 +56,5 @@ def _are_opposed(runs: Sequence[Run]) -> bool:
             groups[run.method, run.task].append((run.val, run.test))
     signs = [np.sign(own - np.median(own, axis=0)).prod(axis=1) for own in map(np.array, groups.values())]
     agreement = np.concatenate([[], *signs])
+    # A sign test, at three standard deviations.
     return bool(agreement.sum() < -3 * np.sqrt(np.abs(agreement).sum()))
