@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from known_changes import short_window
 
 import jbench
+from jbench._models.networks import patches
 
 
 def linear(base: jbench.Recipe) -> jbench.Recipe:
@@ -31,12 +32,10 @@ class Unshared(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         _, height, width, channels = x.shape
-        padded = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
-        shifts = [padded[:, i : i + height, j : j + width] for i in range(3) for j in range(3)]
         shape = height, width, 9 * channels, self.features
         kernel = self.param("kernel", nn.initializers.normal((9 * channels) ** -0.5), shape)
         bias = self.param("bias", nn.initializers.zeros, (1, height, width, self.features))
-        return jnp.einsum("nhwi,hwio->nhwo", jnp.concatenate(shifts, axis=-1), kernel) + bias
+        return jnp.einsum("nhwi,hwio->nhwo", patches(x), kernel) + bias
 
 
 def no_weight_sharing(base: jbench.Recipe) -> jbench.Recipe:

@@ -1,42 +1,54 @@
-"""Random textures of 8×8 pixels in 10 classes, for a convolutional network.
+"""Images of 8×8 pixels in 10 classes, for a convolutional network.
 
-Each seed draws a teacher with 32 filters of 3×3 pixels. Their rectified responses, averaged over each quarter
-of the image, give the logits from which the label is drawn. The filters' weights fall as a power law.
+An image is noise, with one motif of 3×3 pixels added at a random place. The motif decides the class. Each
+seed draws motifs of its own, whose frequencies fall as a power law. A model that shares no weights has to
+learn each motif at each of the 36 places.
 """
 
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 import jbench
 from jbench.tracks import _shared
 
-VERSION = 1
-SIZE, FILTERS, CLASSES = 8, 32, 10
-LESS_LINEAR = 0.2  # a plain ReLU is mostly linear, and logistic regression would then match the baseline
-FLOORS = {"cross_entropy": 0.321, "accuracy": 0.875}  # the teacher's own scores; see its test
+VERSION = 2
+SIZE, SIDE, MOTIFS, CLASSES = 8, 3, 40, 10
+PLACES = SIZE - SIDE + 1  # along each axis
+STRENGTH = 6.0  # a motif's norm, where the noise of a pixel is 1
+FLOORS = {"cross_entropy": 0.1034, "accuracy": 0.9645}  # those of `logits`; see its test
 
 
-def images_and_logits(task: jax.Array, key: jax.Array, n: int) -> tuple[jax.Array, jax.Array]:
-    filters, readout = jnp.split(jax.random.normal(task, (9 + 4 * CLASSES, FILTERS)), [9])
-    filters /= jnp.linalg.norm(filters, axis=0, keepdims=True)
-    readout = readout.reshape(4, CLASSES, FILTERS) * _shared.power_law(FILTERS, 0.6)[None, None]
-    images = jax.random.normal(key, (n, SIZE, SIZE))
-    inner = SIZE - 2
-    patches = jnp.stack(
-        [images[:, i : i + inner, j : j + inner] for i in range(3) for j in range(3)], axis=-1
-    )
-    filtered = patches @ filters
-    responses = jax.nn.relu(filtered) - LESS_LINEAR * filtered - (2 * jnp.pi) ** -0.5  # less their mean
-    quarters = responses.reshape(n, 2, inner // 2, 2, inner // 2, FILTERS).mean((2, 4)).reshape(n, 4, FILTERS)
-    return images[..., None], 30 * jnp.einsum("nqf,qcf->nc", quarters, readout)
+def frequencies() -> np.ndarray:
+    return _shared.power_law(MOTIFS, 0.5) ** 2
+
+
+def templates(task: jax.Array) -> jax.Array:
+    """The images without their noise, as motifs × places × pixels."""
+    motifs = jax.random.normal(task, (MOTIFS, SIDE, SIDE))
+    motifs *= STRENGTH / jnp.linalg.norm(motifs, axis=(1, 2), keepdims=True)
+    shifts = np.stack([np.eye(SIDE, SIZE, place) for place in range(PLACES)])
+    placed = jnp.einsum("mij,aiy,bjx->mabyx", motifs, shifts, shifts)
+    return placed.reshape(MOTIFS, PLACES**2, SIZE**2)
+
+
+def logits(task: jax.Array, images: jax.Array) -> jax.Array:
+    """The best possible prediction, by Bayes' rule."""
+    matches = jnp.einsum("mpi,ni->nmp", templates(task), images.reshape(len(images), -1))
+    of_motif = jax.nn.logsumexp(matches, axis=-1) + np.log(frequencies())[None]
+    return jax.nn.logsumexp(of_motif.reshape(len(images), -1, CLASSES), axis=1)
 
 
 def generate(key: jax.Array, n: int, epoch: Any = 0) -> tuple[jax.Array, jax.Array]:
     task, examples = _shared.task_and_examples(key, epoch)
-    images, logits = images_and_logits(task, examples, n)
-    return images, _shared.drawn(logits, jax.random.uniform(jax.random.fold_in(examples, 1), (n,)))
+    noise, choices = jnp.split(jax.random.normal(examples, (n, SIZE**2 + 2)), [SIZE**2], axis=1)
+    for_motif, for_place = jax.scipy.special.ndtr(choices).T
+    motif = _shared.drawn(jnp.log(frequencies())[None], for_motif)
+    place = _shared.drawn(jnp.zeros((1, PLACES**2)), for_place)
+    images = noise + templates(task)[motif, place]
+    return images.reshape(n, SIZE, SIZE, 1), motif % CLASSES
 
 
 def track() -> jbench.Track:
@@ -54,5 +66,5 @@ def track() -> jbench.Track:
         steps=500,
         batch_size=16,
         domain="images",
-        structure="local patterns, which count wherever they lie in a quarter of the image",
+        structure="local patterns, which mean the same wherever they lie in the image",
     )

@@ -112,10 +112,15 @@ class PatchConv(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        _, height, width, _ = x.shape
-        padded = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
-        shifts = [padded[:, i : i + height, j : j + width] for i in range(3) for j in range(3)]
-        return nn.Dense(self.features)(jnp.concatenate(shifts, axis=-1))
+        return nn.Dense(self.features)(patches(x))
+
+
+def patches(x: jax.Array) -> jax.Array:
+    """For each pixel, the channels of the 3×3 pixels around it."""
+    _, height, width, _ = x.shape
+    padded = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
+    shifts = [padded[:, i : i + height, j : j + width] for i in range(3) for j in range(3)]
+    return jnp.concatenate(shifts, axis=-1)
 
 
 class CNN(nn.Module):

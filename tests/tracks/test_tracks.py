@@ -141,7 +141,8 @@ def texts(task, examples):
 
 
 def images(task, examples):
-    return _images.images_and_logits(task, examples, 128)[1], _images.generate(task, 128)[1]
+    x, labels = _images.generate(task, 128)
+    return _images.logits(task, x), labels
 
 
 @pytest.mark.slow
