@@ -69,7 +69,9 @@ class Comparison:
         return self._seeds.test[: min(self._seeds.looks)]
 
     def _new_tuner(self) -> Tuner:
-        return Tuner(self._backend, self.arms, len(self._seeds.test), self._seeds.tuning, self._plan.max_runs)
+        seeds, plan = self._seeds, self._plan
+        tests_for_tie = plan.margin is not None
+        return Tuner(self._backend, self.arms, len(seeds.test), seeds.tuning, plan.max_runs, tests_for_tie)
 
     def _look(self, idea: Arm, n: int, share: float) -> PairedTest:
         """The test on the first `n` seeds. The tuner never sees a test score."""

@@ -172,6 +172,8 @@ def _tuning(evidence: Evidence) -> str:
                 "an offset for each seed, and ran every seed near the curve's minimum. The search went on "
                 "while finer tuning could have changed the verdict, up to a limit on the runs."
             )
+            if _has_later_scouts(evidence):
+                chosen += " Each group of eight or more seeds made this search for itself."
         if evidence.idea.tuning.settings or evidence.baseline.tuning.settings:
             chosen += f" We chose the other hyperparameters by validation score {where}, among {counts}."
     else:
@@ -184,6 +186,11 @@ def _tuning(evidence: Evidence) -> str:
     if evidence.task.scored_on == "validation":
         return chosen
     return f"{chosen} Test scores played no part in tuning."
+
+
+def _has_later_scouts(evidence: Evidence) -> bool:
+    """Only the first seed of a group tries rates that are a hundred times apart."""
+    return any(own.lrs[-1] > 100 * own.lrs[0] for own in evidence.baseline.tuning.rates[1:])
 
 
 def _kept(evidence: Evidence) -> str:

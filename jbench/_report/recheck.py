@@ -146,7 +146,9 @@ def _differing_rates(direction: str, arm: ArmRuns) -> Iterator[tuple[str, Any, A
         best = rates.lrs[losses == losses.min()]
         others = rates.lrs[[safest(losses)]]
         if arm.tuning.allowance:
-            distances = np.abs(np.log(rates.lrs[:, None] / [*best, arm.tuning.lr or best[0]])).min(axis=1)
+            of_others = [other.chosen for other in arm.tuning.rates if other is not rates]
+            landmarks = [*best, *of_others, arm.tuning.lr or best[0]]
+            distances = np.abs(np.log(rates.lrs[:, None] / landmarks)).min(axis=1)
             others = rates.lrs[np.isfinite(rates.scores) & (distances < _NEAR)]
         if rates.chosen not in [*best, *others]:
             yield f"a seed's lr in the {arm.role}", rates.chosen, float(best[0])

@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from jbench._backends.protocol import Arm
+from jbench._search import groups
 from jbench._search.settings import most_settings
 from jbench._spec.signature import identity_of, without_lr
 from jbench._support.errors import InputError
 
-_SPARE = 16  # for an arm's first setting
+_SPARE = 16  # for an arm's first setting, in each group of seeds
 _REFINING_FOR_EACH_SEED = 3
-_SPARE_WHILE_CHOOSING = 12  # for each further setting
+_SPARE_WHILE_CHOOSING = 12  # for each further setting, likewise
 
 
 class Budget(NamedTuple):
@@ -42,11 +43,15 @@ def plan(
         for arm in arms
     )
     n_further = sum(settings.values()) - len(arms)
-    first, further = _SPARE + n_choosing, _SPARE_WHILE_CHOOSING + n_choosing // 2
+    choosing_groups = 1 if n_pilots else groups.count(n_seeds)
+    first = _SPARE * choosing_groups + n_choosing
+    further = _SPARE_WHILE_CHOOSING * choosing_groups + n_choosing // 2
     refining = _REFINING_FOR_EACH_SEED * n_seeds
     if any(listed.values()):  # no rate is scouted, and none is added to those that the user gave
         first = further = 0
         refining = 0 if all(arm.space.given_lrs for arm in arms) else refining + 6 * n_choosing
+    else:  # the groups that form once the pilots have chosen
+        refining += _SPARE * (groups.count(n_seeds) - choosing_groups)
     if max_runs is not None:
         if max_runs < needed:
             raise InputError(

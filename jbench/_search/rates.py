@@ -3,9 +3,9 @@
 A seed's tested run is chosen by the fitted curve, and not by its own score. Otherwise an arm would gain
 from the luck of each further run, and the loser of a comparison gets more of those.
 
-An error of tuning that all seeds share looks like an effect to a paired test. So each seed has a fine grid of
-rates of its own, and a close verdict has every seed add to the curve. What is left of that error is counted
-in the allowance.
+An error of tuning that seeds share looks like an effect to a paired test. So each seed has a fine grid of
+rates of its own, a close verdict has every seed add to the curve, and many seeds search in `groups`. What is
+left of that error is counted in the allowance.
 """
 
 import dataclasses
@@ -14,9 +14,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from jbench._runs.tuning import Allowance
 from jbench._search.rounds import Search
 from jbench._search.runs import RateSearch
+from jbench._search.spares import GOLDEN
 from jbench._spec.signature import Config
 from jbench._stats.rate_curve import RateCurve, rounded
 from jbench._support.seeding import words
@@ -26,11 +26,10 @@ _FEWEST_SCOUTS = 4
 _REACH, _REACH_IF_FLAT = 7, 3  # steps past either end of the first rates
 _MOST_HALVINGS = 4
 _CLEAR = 3  # times the noise
-_FAILED = 5  # times the spread between seeds
-_MOST_PROBED, _MOST_REFINING = 4, 64  # seeds
+_FAILED = 5  # times the noise
+_MOST_PROBED = 4  # seeds
 _FINE_STEPS = _STEP / np.array([8, 16, 32, 64])  # between the rates at which one seed may be tested
 _FINE_COST = 0.2  # times the noise
-_GOLDEN = 0.618034  # shifts of this size lie evenly, however many seeds there are
 
 
 def first_rates(lrs: Sequence[float], seed: int) -> list[float]:
@@ -78,7 +77,7 @@ class FreeSearch(RateSearch):
 
     def refine(self, seeds: Sequence[int], least_gain: float) -> Search[None]:
         self._n_rounds += 1
-        probed = np.roll(seeds[:_MOST_REFINING], self._n_rounds)  # so that a seed tries the other side next
+        probed = np.roll(seeds, self._n_rounds)  # so that a seed tries the other side next
         yield from self._probe(probed[: max(2, self.spare - len(seeds))].tolist(), 1)
         yield from self._settle(seeds, least_gain)
 
@@ -92,15 +91,15 @@ class FreeSearch(RateSearch):
         distances = np.abs(np.log(sound) - self.curve.best)
         return sound[np.lexsort([distances, self.curve.excess(np.log(sound))])[0]]
 
-    def allowance(self, seeds: Iterable[int]) -> Allowance:
-        """A scout that ran out of runs may have seen only a plateau. Then there is no bound."""
+    def unseen_rates(self) -> list[float]:
+        """If the scout has not finished: a rate past each end of its own that is as good as the best."""
         scout = next(iter(self.scores))
         lrs = sorted(self.scores[scout])
+        if len(lrs) >= len(self.start) + 2 and not self._further(scout, False):
+            return []
         errors = [self._error(scout, lr) for lr in lrs]
-        is_cut_short = self.spare == 0 and (len(lrs) < len(self.start) + 2 or self._further(scout, False))
         ends = ((errors[0], math.log(lrs[0]) - _STEP), (errors[-1], math.log(lrs[-1]) + _STEP))
-        further = [rounded(log_lr) for error, log_lr in ends if error <= min(errors) + self._spread]
-        return Allowance(None, further) if is_cut_short and further else super().allowance(seeds)
+        return [rounded(log_lr) for error, log_lr in ends if error <= min(errors) + self._spread]
 
     def at(self, setting: Config, spare: int) -> "FreeSearch":
         if self.curve is None:
@@ -202,7 +201,7 @@ class FreeSearch(RateSearch):
             return math.log(self.chosen(next(iter(self.scores))))
         if curve.ends_in_cliff:
             return curve.best
-        shift = _GOLDEN * self._covered.index(seed)
+        shift = GOLDEN * self._covered.index(seed)
         step = _fine_step(curve)
         nearest = step * (round(curve.best / step - shift) + shift)
         return min(max(nearest, curve.low), curve.high)
@@ -216,14 +215,17 @@ class FreeSearch(RateSearch):
         return now - then
 
     def _failed(self, seeds: Sequence[int]) -> list[int]:
-        """Those whose run diverged, or is far worse than the other seeds'."""
+        """Those whose run diverged, or fell short of the others by half of what a good rate gains.
+
+        A second try is a gain in itself where runs are erratic. A limit that followed the seeds' spread would
+        give that gain to one arm and not to the other, by chance.
+        """
         errors = {seed: self._error(seed, self.chosen(seed)) for seed in self._covered}
         finite = np.array([error for error in errors.values() if error < math.inf])
         if self.curve is None or not len(finite):
             return []
         self._spread = 1.48 * float(np.median(np.abs(finite - np.median(finite))))
-        depth = float(self.curve.depth)  # for when so many fail that they are the spread
         noise = min(self.curve.most_noise, self._spread or math.inf)  # the failures inflate the fitted noise
-        self._tolerance = max(_FAILED * noise, min(_FAILED * self._spread, depth / 2))
+        self._tolerance = max(_FAILED * noise, self.curve.depth / 2)
         usual = np.quantile(finite, 0.25)
         return [seed for seed in seeds if self._error(seed, self.chosen(seed)) > usual + self._tolerance]

@@ -10,9 +10,10 @@ import numpy as np
 
 from jbench._backends.protocol import Arm, Backend, Tested, Trial
 from jbench._runs.tuning import Tuning
-from jbench._search import budget, records, settings
+from jbench._search import budget, groups, records, settings
+from jbench._search.groups import GroupedSearch
 from jbench._search.listed import ListedSearch
-from jbench._search.rates import FreeSearch, first_rates
+from jbench._search.rates import first_rates
 from jbench._search.rounds import Search, Validate, run_search, together
 from jbench._search.runs import RateSearch
 from jbench._search.settings import SettingSearch
@@ -20,6 +21,7 @@ from jbench._spec.signature import Config, identity_of, without_lr
 from jbench._stats.power import t_factor
 
 _ROUNDS = 3  # of refining
+_TINY = 0.01
 _NOTABLE, _WORTH_A_RUN = 0.2, 0.08  # of the half-width of the interval of the arms' difference
 
 
@@ -31,6 +33,7 @@ class Tuner:
 
     Args:
         n_seeds: The most test seeds that it will be given.
+        tests_for_tie: Whether the result may claim a tie, which needs fine tuning as a win does.
     """
 
     def __init__(
@@ -40,7 +43,9 @@ class Tuner:
         n_seeds: int,
         pilot_seeds: Sequence[int],
         max_runs: int | None = None,
+        tests_for_tie: bool = False,
     ) -> None:
+        self._tests_for_tie = tests_for_tie
         self._arms, self._lrs = arms, backend.lrs
         self._direction = next(iter(backend.directions.values()))
         self._sign = 1 if self._direction == "lower" else -1
@@ -59,11 +64,13 @@ class Tuner:
     def fewest_runs(self, seeds: Sequence[int]) -> int:
         """Those of the arms' own grids, and of the first scouts."""
         choosing, total = self.pilot_seeds or seeds, 0
+        n_scouts = 1 if self.pilot_seeds else max(1, groups.affordable(len(seeds), self.budget.first))
+        scouting = min(n_scouts * (len(first_rates(self._lrs, choosing[0])) - 1), self.budget.first)
         for arm, listed in self._listed.items():
             n_settings = len(arm.space.settings)
             n_configs = len(arm.space.configs) if arm.space.lists_rates else n_settings * max(1, len(listed))
-            scouts = 0 if listed else min(len(first_rates(self._lrs, choosing[0])) - 1, self.budget.first)
-            total += n_configs * len(choosing) + scouts + len(seeds) * bool(self.pilot_seeds)
+            total += n_configs * len(choosing) + len(seeds) * bool(self.pilot_seeds)
+            total += 0 if listed else scouting
         return total
 
     def choose(self, seeds: Sequence[int], validate: Validate) -> None:
@@ -119,6 +126,8 @@ class Tuner:
                     continue
                 margin = t_factor(len(gaps)) * gaps.std(ddof=1) / math.sqrt(len(gaps))
                 search, seeds = self._commonest(arm)
+                if _is_same_method(gaps, margin, search) and not self._tests_for_tie:
+                    continue
                 gain = search.allowance(seeds).gain
                 gain = math.inf if gain is None else gain
                 is_in_reach = -margin < gaps.mean() < 2 * margin + gain
@@ -148,11 +157,11 @@ class Tuner:
     def _setting_searches(self, seeds: Sequence[int]) -> dict[Arm, SettingSearch]:
         choosing = self.pilot_seeds or list(seeds)
         return {
-            arm: SettingSearch(arm, choosing, self._direction, functools.partial(self._new, arm, choosing[0]))
+            arm: SettingSearch(arm, choosing, self._direction, functools.partial(self._new, arm))
             for arm in self._arms
         }
 
-    def _new(self, arm: Arm, seed: int, setting: Config, earlier: RateSearch | None) -> RateSearch:
+    def _new(self, arm: Arm, setting: Config, earlier: RateSearch | None) -> RateSearch:
         spare = self.budget.further if earlier else self.budget.first
         own = [c["lr"] for c in arm.space.configs if identity_of(without_lr(c)) == identity_of(setting)]
         if arm.space.lists_rates and own:
@@ -161,7 +170,13 @@ class Tuner:
             return earlier.at(setting, spare)
         if self._listed[arm]:
             return ListedSearch(arm, setting, self._sign, spare, self._listed[arm], is_fixed=False)
-        return FreeSearch(arm, setting, self._sign, spare, first_rates(self._lrs, seed))
+        return GroupedSearch(arm, setting, self._sign, spare, self._lrs, self.pilot_seeds)
+
+
+def _is_same_method(gaps: np.ndarray, margin: float, search: RateSearch) -> bool:
+    """Whether the arms differ by a tiny part of one run's noise, and in no clear direction."""
+    is_tiny = search.curve is not None and np.abs(gaps).max() < _TINY * search.curve.least_noise
+    return is_tiny and abs(gaps.mean()) < margin
 
 
 def _listed_rates(arm: Arm, arms: Sequence[Arm], usual: Sequence[float]) -> list[float]:
