@@ -39,6 +39,7 @@ def compare(
     max_seeds: int = 32,
     max_runs: int | None = None,
     tuned: bool = False,
+    worth: bool = False,
     challenge: bool = False,
     match: str | None = None,
     margin: float | None = None,
@@ -71,6 +72,8 @@ def compare(
         max_runs: The most runs to make, of both arms together.
         tuned: Says that you have tuned both arms, so each runs once on each seed. Give each arm's `lr` in its
             grid. For a `Script`, its defaults and the idea may give them.
+        worth: Say what the effect is worth in training also if the idea is worse, or with `tuned`. That
+            trains the baseline at other lengths, so by default it is done only for a win.
         challenge: Test a win against standard tricks, equal size, equal work, more training and more width.
         match: `"params"` to give the baseline the idea's number of parameters, by changing its width.
             `"work"` to train the cheaper arm for longer, until both have done the same work.
@@ -110,6 +113,7 @@ def compare(
         challenge=challenge,
         max_runs=max_runs,
         tuned=tuned,
+        worth=worth,
     )
     options = {
         "trials": trials,

@@ -40,6 +40,7 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     ),
     "--baseline-grid": ("the baseline's grid, kept as given", {"action": "append", "metavar": "GRID"}),
     "--trials": ("the points to draw from ranges (8)", _NUMBER),
+    "--worth": ("say what the effect is worth in training, also if the idea is worse", _SWITCH),
     "--challenge": ("test a win against tricks, size, work, more training and more width", _SWITCH),
     "--match": ("params or work, to give both arms as much of it", {}),
     "--parts": ("take the ideas as parts of one: each alone, all, and all but each", _SWITCH),
@@ -123,7 +124,7 @@ _STUDY = f"{_RUN} --trials --vectorize --out {_SCRIPT}"
 _COMMANDS = {
     "compare": (
         "tune an idea and its baseline, and judge them on paired seeds",
-        f"idea track --grid --baseline-grid --challenge --match --max-seeds --max-runs --tuned "
+        f"idea track --grid --baseline-grid --worth --challenge --match --max-seeds --max-runs --tuned "
         f"--margin {_STUDY}",
     ),
     "check": (

@@ -23,6 +23,8 @@ class Experiment:
     def __init__(self, backend: Backend, plan: Plan) -> None:
         if plan.challenge:
             backend.require_track("challenge")
+        if plan.worth:
+            backend.require_track("worth")
         ideas = {"baseline": plan.baseline, **plan.ideas}
         arms = [backend.arm(name, idea, plan.grids.get(name)) for name, idea in ideas.items()]
         require_ranges([arm.space for arm in arms], backend.trials)
@@ -43,7 +45,7 @@ class Experiment:
     def range_of_runs(self) -> tuple[int, int]:
         """The fewest and the most that `run` makes with an empty cache, challenges aside."""
         fewest, most = self._first.range_of_runs()
-        if self._backend.task.budget.fresh_data and not self._plan.counts_runs:
+        if self._backend.task.budget.fresh_data and self._plan.measures_worth(BETTER):
             most += MOST_LENGTHS * len(self._plan.seeds.test)
         return fewest, most
 
@@ -54,7 +56,9 @@ class Experiment:
             if sender:
                 sender.send_pair(runs, group)
             tested = self._first.tested(self.arms[0]), self._first.tested(idea)
-            lengths = None if plan.counts_runs else other_lengths(backend, runs, tested[0])
+            lengths = None
+            if plan.measures_worth(runs.test.verdict):
+                lengths = other_lengths(backend, runs, tested[0])
             played = []
             if plan.challenge and runs.test.verdict == BETTER:
                 played = challenges(backend, plan, runs, [own.typical for own in tested])

@@ -6,7 +6,6 @@ import numpy as np
 
 from jbench._backends.protocol import Backend, Tested
 from jbench._runs.table import OtherLengths, PairedRuns
-from jbench._stats.paired import NO_WIN
 
 _SHORTER, _LONGER = (0.5, 0.25), (1.5, 3)  # times the baseline's steps
 MOST_LENGTHS = len(_SHORTER) + len(_LONGER)
@@ -15,7 +14,7 @@ MOST_LENGTHS = len(_SHORTER) + len(_LONGER)
 def other_lengths(backend: Backend, runs: PairedRuns, baseline: Tested) -> OtherLengths | None:
     """Train the baseline for shorter or for longer, at each seed's rate, until that brackets the idea."""
     steps, budget, ends = baseline.typical.arm.steps, runs.task.budget, runs.test.ci95
-    if runs.test.verdict == NO_WIN or not budget.fresh_data or steps != budget.steps or ends is None:
+    if not budget.fresh_data or steps != budget.steps or ends is None:
         return None
     gains = [-runs.task.sign * end for end in ends]
     sides: dict[str, Sequence[float]] = {}

@@ -9,7 +9,7 @@ from typing import Any
 from jbench._backends.protocol import Named
 from jbench._plan.seeds import Seeds
 from jbench._spec import describe
-from jbench._stats.paired import MIN_EFFECT, check_thresholds
+from jbench._stats.paired import BETTER, MIN_EFFECT, NO_WIN, check_thresholds
 from jbench._support.errors import InputError, whole_number
 from jbench._support.names import name_of
 
@@ -33,6 +33,7 @@ class Plan:
     challenge: bool = False
     max_runs: int | None = None
     tuned: bool = False
+    worth: bool = False
     labels: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -43,6 +44,8 @@ class Plan:
                 raise InputError(
                     "Challenges are five more comparisons, so max_runs cannot cover them. Use one."
                 )
+            if self.worth:
+                raise InputError("worth=True trains the baseline again, beyond max_runs. Use one of them.")
         if any(idea is None for idea in self.ideas.values()):
             raise InputError(
                 "An idea is a function from a Recipe to a Recipe; got None, which is the baseline."
@@ -52,6 +55,10 @@ class Plan:
     def counts_runs(self) -> bool:
         """Whether the user wants no run that the verdict can do without."""
         return self.tuned or self.max_runs is not None
+
+    def measures_worth(self, verdict: str) -> bool:
+        """Whether the baseline is to be trained at other lengths after this verdict."""
+        return verdict != NO_WIN if self.worth else verdict == BETTER and not self.counts_runs
 
     def how_to_run(self, arm: str, track: Named) -> str:
         """The call that compares one of the ideas again, for a reader."""
@@ -68,6 +75,7 @@ class Plan:
             "challenge": self.challenge or None,
             "max_runs": self.max_runs,
             "tuned": self.tuned or None,
+            "worth": self.worth or None,
         }
         given = [_reference(self.ideas[arm]), repr(track.reference)]
         if self.baseline:

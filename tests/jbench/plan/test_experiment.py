@@ -41,7 +41,21 @@ def test_every_stage_has_run_before_the_evidence_and_no_report_is_read(monkeypat
     assert (set(events[:-1]), events[-1]) == ({"runs"}, "evidence")
 
 
-@pytest.mark.parametrize("option", [{"challenge": True}, {"match": "params"}])
+def test_the_baseline_is_trained_at_other_lengths_for_a_win_or_when_asked():
+    def worth(idea, baseline, **options):
+        result = jbench.compare(idea, track, baseline=baseline, **toy.FIXED, **options)
+        return toy.bench(result)["other_lengths"] is not None
+
+    track = toy.track.replace(generate=lambda key, n, epoch: toy.generate(key, n), fresh_data=True)
+    assert worth(toy.identity, toy.linear)
+    assert not worth(toy.linear, None)
+    assert worth(toy.linear, None, worth=True)
+    assert not worth(toy.identity, None, worth=True)
+    with pytest.raises(jbench.InputError, match="beyond max_runs"):
+        worth(toy.linear, None, worth=True, max_runs=100)
+
+
+@pytest.mark.parametrize("option", [{"challenge": True}, {"worth": True}, {"match": "params"}])
 def test_a_script_refuses_what_needs_a_track_before_any_run(option):
     def train(seed, lr, act="relu"):
         pytest.fail("It ran.")
