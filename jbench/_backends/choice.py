@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from jbench._backends.protocol import Backend
-from jbench._backends.script.backend import ScriptBackend
 from jbench._spec.registry import TRACKS, split_reference
 from jbench._spec.script import Script
 from jbench._support.errors import InputError, suggest
@@ -51,6 +50,8 @@ def _for_script(script: Script, options: Mapping[str, Any]) -> Backend:
             raise InputError(
                 f"{name} is for a track. A Script has its own: set it there, or in its defaults."
             )
+    from jbench._backends.script.backend import ScriptBackend
+
     return ScriptBackend(
         script, **{name: value for name, value in options.items() if name not in _OF_A_TRACK}
     )

@@ -60,26 +60,19 @@ def _sums_over_leading_axes(eqn: Any) -> bool:
 
 
 def _as_matrices(left: Any, right: Any, *, dimension_numbers: Any, precision: Any, **_: Any) -> jax.Array:
-    """Transpose the smaller operand alone. Without the barriers, XLA transposes both, and one twice."""
-    sides = list(zip((left, right), *dimension_numbers, strict=True))
-    is_swapped = left.size > right.size
+    """Merge the summed axes into one. XLA would transpose both operands, and does so without the barriers."""
+    (left_summed, right_summed), (left_batch, right_batch) = dimension_numbers
 
-    def matrices(array: jax.Array, batch: Any, rows: Any, columns: Any) -> jax.Array:
-        shape = [math.prod(array.shape[axis] for axis in axes) for axes in (batch, rows, columns)]
-        ordered = array.transpose(*batch, *rows, *columns)
+    def matrices(array: jax.Array, summed: Any, batch: Any) -> jax.Array:
+        free = _free(array, summed, batch)
+        shape = [math.prod(array.shape[axis] for axis in axes) for axes in (batch, summed, free)]
+        ordered = array.transpose(*batch, *summed, *free)
         return jax.lax.optimization_barrier(ordered.reshape(shape if batch else shape[1:]))
 
-    smaller, larger = sides[::-1] if is_swapped else sides
-    (first, first_summed, first_batch), (second, second_summed, second_batch) = smaller, larger
-    product = jnp.matmul(
-        matrices(first, first_batch, _free(first, first_summed, first_batch), first_summed),
-        matrices(second, second_batch, second_summed, _free(second, second_summed, second_batch)),
-        precision=precision,
-    )
-    product = jax.lax.optimization_barrier(product)
-    kept = [array.shape[axis] for array, summed, batch in sides for axis in _free(array, summed, batch)]
-    leading = [first.shape[axis] for axis in first_batch]
-    return (product.mT if is_swapped else product).reshape([*leading, *kept])
+    operands = matrices(left, left_summed, left_batch), matrices(right, right_summed, right_batch)
+    product = jax.lax.optimization_barrier(jnp.einsum("...ki,...kj->...ij", *operands, precision=precision))
+    shape = [left.shape[axis] for axis in (*left_batch, *_free(left, left_summed, left_batch))]
+    return product.reshape(*shape, *(right.shape[axis] for axis in _free(right, right_summed, right_batch)))
 
 
 def _free(array: Any, summed: Any, batch: Any) -> list[int]:

@@ -4,16 +4,15 @@ import copy
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import Literal
 from jax.interpreters import partial_eval
 
 from jbench._jaxpr import symbolic, work
-from jbench._jaxpr.walk import PyTree, is_key
+from jbench._jaxpr.walk import PyTree, has_any, is_key, reached
 from jbench._support import internals
 
 
@@ -68,9 +67,11 @@ class Traced:
         closed, out = jax.make_jaxpr(lambda given: freeze(fn(**thaw(given))), return_shape=True)(inputs)
         closed = internals.with_control_flow_shown(closed)
         self.inputs, self.out = inputs, shapes(out)
-        whole = jax.make_jaxpr(lambda consts, flat: jax.core.eval_jaxpr(closed.jaxpr, consts, *flat))(
-            list(closed.consts), jax.tree.leaves(inputs)
-        )
+        whole = closed
+        if closed.consts:  # they become its first arguments
+            whole = jax.make_jaxpr(lambda consts, flat: jax.core.eval_jaxpr(closed.jaxpr, consts, *flat))(
+                list(closed.consts), jax.tree.leaves(inputs)
+            )
         self._whole = whole.jaxpr, closed.consts
         self._drop_dead_code()
 
@@ -99,12 +100,12 @@ class Traced:
         """Whether the program depends on an input, or with further names on an entry of that input."""
         return any(path[: len(start)] == start for path in self.paths)
 
-    def select(self, inputs: Mapping[str, PyTree]) -> list[Any]:
-        """The arrays the program reads, in its order. Inputs it does not read may be left out."""
+    def select(self, inputs: Mapping[str, PyTree], only: Container[str] | None = None) -> list[Any]:
+        """The arrays that it reads, in its order, or those of `only` some inputs. Others may be left out."""
         return [
             leaf
             for name, mask in self._masks.items()
-            if any(mask)
+            if any(mask) and (only is None or name in only)
             for leaf in itertools.compress(jax.tree.leaves(inputs[name]), mask)
         ]
 
@@ -120,11 +121,8 @@ class Traced:
 
     def depends_on_inputs(self) -> list[bool]:
         """For each array of the output, whether it depends on anything but the closed-over arrays."""
-        depends = set(self.jaxpr.invars[len(self.consts) :])
-        for eqn in self.jaxpr.eqns:
-            if any(atom in depends for atom in eqn.invars if not isinstance(atom, Literal)):
-                depends.update(eqn.outvars)
-        return [not isinstance(atom, Literal) and atom in depends for atom in self.jaxpr.outvars]
+        depends = reached(self.jaxpr, set(self.jaxpr.invars[len(self.consts) :]))
+        return [has_any([atom], depends) for atom in self.jaxpr.outvars]
 
     def constant_outputs(self) -> list[Any]:
         """The values of the other arrays."""

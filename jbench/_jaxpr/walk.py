@@ -55,3 +55,16 @@ def bound(eqn: Any, operands: list[Any]) -> Any:
 
 def is_key(value: Any) -> bool:
     return hasattr(value, "dtype") and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+
+
+def reached(jaxpr: Any, start: set[Any]) -> set[Any]:
+    """These variables, and all that depend on them."""
+    found = set(start)
+    for eqn in jaxpr.eqns:
+        if has_any(eqn.invars, found):
+            found.update(eqn.outvars)
+    return found
+
+
+def has_any(atoms: list[Any], variables: set[Any]) -> bool:
+    return any(atom in variables for atom in atoms if not isinstance(atom, Literal))

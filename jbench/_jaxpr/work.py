@@ -63,7 +63,7 @@ def effort(eqn: Any) -> float:
 
 def total(jaxpr: Jaxpr, cost: Callable[[Any], float] = operations) -> float:
     """The sum over a program, with each loop as often as it turns and each branch at its dearer side."""
-    return sum(_nested(eqn, cost) for eqn in opened(jaxpr).eqns)
+    return sum(of_equation(eqn, cost) for eqn in opened(jaxpr).eqns)
 
 
 def has_open_loop(jaxpr: Jaxpr) -> bool:
@@ -85,7 +85,8 @@ def counted(jaxpr: Jaxpr, arguments: Sequence[Any]) -> Any:
     return sum(counts, 0.0)
 
 
-def _nested(eqn: Any, cost: Callable[[Any], float]) -> float:
+def of_equation(eqn: Any, cost: Callable[[Any], float]) -> float:
+    """With the programs that are nested in it."""
     name = eqn.primitive.name
     if not (inner := [total(child, cost) for child in children(eqn)]) or name.startswith(
         ("scatter", "reduce")
@@ -111,13 +112,13 @@ def _counted(eqn: Any, operands: list[Any]) -> Any:
             lambda both: jnp.any(_call(test, operands[:first] + both[0])[0]), turn, start
         )[1]
     if not any(map(has_open_loop, nested)):
-        return _nested(eqn, operations)
+        return of_equation(eqn, operations)
     if name == "cond":
         return jax.lax.switch(
             operands[0], [lambda b=b: jnp.zeros(()) + counted(b, operands[1:]) for b in nested]
         )
     if len(nested) > 1 or len(opened(nested[0]).invars) != len(operands):
-        return _nested(eqn, operations)
+        return of_equation(eqn, operations)
     wanted = opened(nested[0]).invars
     given = [a[0] if jnp.ndim(a) > len(shape_of(v)) else a for a, v in zip(operands, wanted, strict=True)]
     return eqn.params.get("length", 1) * counted(nested[0], given)

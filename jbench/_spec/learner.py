@@ -100,6 +100,7 @@ class Learner(OnTrack):
     outside_data: str = ""
     transductive: bool = False
     _frozen: Callable[[jax.Array, Batch], PyTree] | None = None
+    _with_scales: Callable[[PyTree, jax.Array, Batch], PyTree] | None = None  # completes the first state
     _show: Callable[[PyTree, Batch, jax.Array], Trained] | None = None
     _tensors: Callable[[PyTree], dict[str, PyTree]] = whole_state  # where a divergence is looked for, by kind
     _shapes: Shapes | None = None

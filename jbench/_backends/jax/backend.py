@@ -13,6 +13,7 @@ import numpy as np
 from jbench._backends.cache import DiskCache
 from jbench._backends.jax import context, details, matching, mechanism, open_parts, preview, sweeps
 from jbench._backends.jax.arm import TrackArm
+from jbench._backends.jax.engine import blas
 from jbench._backends.jax.engine.data import Data
 from jbench._backends.jax.engine.hardware import Hardware
 from jbench._backends.jax.engine.measures import UNDEFINED
@@ -87,6 +88,8 @@ class JaxBackend(Backend):
             disk = DiskCache() if cache is True else cache or None
             hardware = Hardware.detect(vectorize, disk)
             stack.enter_context(hardware.entered())
+            if hardware.platform == "cpu":
+                stack.enter_context(blas.single_threaded())
             self._progress = stack.enter_context(Progress(progress and jax.process_index() == 0))
             self._runner = stack.enter_context(Runner(hardware, self._progress.advance, compiles_ahead))
             self.data = Data(self.track, hardware, precision, Store(disk))

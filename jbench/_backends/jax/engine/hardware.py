@@ -26,7 +26,7 @@ _COMPILER_SETTINGS = (
     "jax_xla_profile_version",
 )
 # Options for one compilation, so the user's XLA_FLAGS are untouched. docs/reference/speed.md has the reasons.
-_CPU_FAST_RUN = {"xla_cpu_prefer_vector_width": 512, "xla_backend_optimization_level": 2}
+_CPU_FAST_RUN = {"xla_cpu_prefer_vector_width": 512, "xla_backend_optimization_level": 1}
 # It fuses the copies around a product into that product, which slows a recurrent network down.
 _CPU_CONVOLUTIONS = {
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_DOT,LIBRARY_FUSION_TYPE_REDUCE"

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,13 +16,26 @@ from jbench._jaxpr.traced import Traced
 
 _MAX_STEPS = 512  # in one call; it bounds the batch order held in memory, whatever the epochs
 _MAX_ROWS = 2**16
-_FIRST_CALL_WORK = 3e11  # a few seconds on one CPU core
+FIRST_CALL_WORK = 3e11  # a few seconds on one CPU core
 _CALL_SECONDS = 1.5
 _CHECKPOINTS = (2, 4, 8, 16, 24)  # in 32nds of a run
 
-# (the state, its step, the step not to pass, the runs that need steps) -> a later state, and what each step
-# gave, as runs × steps × values. The first value is the loss, and the others are the logged ones.
-Advance = Callable[[PyTree, int, int, np.ndarray], tuple[PyTree, np.ndarray]]
+
+class Advanced(NamedTuple):
+    """What one call gave.
+
+    Attributes:
+        values: Runs × steps × values. The first value is the loss, and the others are the logged ones.
+        seconds: The time that its steps took.
+    """
+
+    state: PyTree
+    values: np.ndarray
+    seconds: float
+
+
+# Its arguments are the state, its step, the step not to pass, and which runs need steps.
+Advance = Callable[[PyTree, int, int, np.ndarray], Advanced]
 
 
 class OpenLoop:
@@ -30,14 +43,26 @@ class OpenLoop:
 
     A long run is cut into calls of a second or two, so that Ctrl-C is heard. That changes no number.
 
+    Args:
+        most_steps: In one call.
+        by_step: The inputs of the step that are given for each step of a call.
+
     Attributes:
         shared: The inputs that all runs of a call have in common.
         checkpoints: The steps at which a watched run is scored.
     """
 
-    def __init__(self, data: Data, step: Traced, total: int, watched: bool) -> None:
+    def __init__(
+        self,
+        data: Data,
+        step: Traced,
+        total: int,
+        watched: bool,
+        most_steps: int = _MAX_STEPS,
+        by_step: Sequence[str] = (),
+    ) -> None:
         self._data, self._total, self._effort = data, total, step.effort
-        self._capacity = max(1, min(_MAX_STEPS, _MAX_ROWS // data.batch_size))
+        self._capacity = max(1, min(most_steps, _MAX_ROWS // data.batch_size))
         self._row_type = np.uint16 if data.track.n_train <= 2**16 else np.int32
         self.checkpoints = sorted({total * k // 32 for k in _CHECKPOINTS} - {0}) if watched else []
         # Without vmap each run has its own step count, so the runs that only fill a call take none.
@@ -47,33 +72,48 @@ class OpenLoop:
             state: PyTree, train: PyTree, rows: jax.Array, start: Any, count: Any, **rest: PyTree
         ) -> PyTree:
             def body(i: jax.Array, both: tuple[PyTree, jax.Array]) -> tuple[PyTree, jax.Array]:
-                state, *gave = step(state=both[0], batch=data.batch(train, rows[i]), index=start + i, **rest)
+                given = rest | {name: jax.tree.map(lambda a: a[i], rest[name]) for name in by_step}
+                state, *gave = step(state=both[0], batch=data.batch(train, rows[i]), index=start + i, **given)
                 return state, both[1].at[i].set(_values(gave))
 
             values = jnp.zeros((self._capacity, len(jax.tree.leaves(step.out[1:]))), np.float32)
             return jax.lax.fori_loop(np.int32(0), count, body, (state, values))
 
-        rows = jax.ShapeDtypeStruct((self._capacity, data.batch_size), self._row_type)
-        self.traced = _traced(loop, data, step, rows=rows, count=INDEX)
+        self._rows = jax.ShapeDtypeStruct((self._capacity, data.batch_size), self._row_type)
+        stacked = {name: self._for_each_step(step.inputs[name]) for name in by_step}
+        self.traced = traced_loop(loop, data, step, rows=self._rows, count=INDEX, **stacked)
 
     def driver(self, train: Program, width: int, seeds: Sequence[int], inputs: dict[str, PyTree]) -> Advance:
-        data, affordable = self._data, int(_FIRST_CALL_WORK / (self._effort * width + 1))
-        orders = {seed: order.Order(seed, data.track.n_train, data.batch_size) for seed in seeds}
+        affordable = int(FIRST_CALL_WORK / (self._effort * width + 1))
         if min(affordable, self._capacity) < self._total or self.checkpoints:
             affordable, inputs = affordable // 4, train.place(inputs)
+        steps = self._steps(width, seeds)
 
-        def advance(state: PyTree, start: int, stop: int, is_live: np.ndarray) -> tuple[PyTree, np.ndarray]:
+        def advance(state: PyTree, start: int, stop: int, is_live: np.ndarray) -> Advanced:
             nonlocal affordable
             count, began = max(1, min(affordable, self._capacity, stop - start)), time.perf_counter()
-            rows = np.zeros((width, self._capacity, data.batch_size), self._row_type)
-            rows[:, :count] = stack([orders[seed].rows(start, count) for seed in seeds], width)
-            counts = count if "count" in self.shared else np.where(is_live, count, 0)
-            where = {"start": np.int32(start), "count": np.int32(counts), "total": np.int32(self._total)}
-            state, values = train(width, {**inputs, **where, "state": state, "rows": rows})
-            affordable = int(count * _CALL_SECONDS / (time.perf_counter() - began))
-            return state, np.asarray(values)[:, :count]
+            state, values = train(width, {**inputs, **steps(start, count, is_live), "state": state})
+            seconds = time.perf_counter() - began
+            affordable = int(count * _CALL_SECONDS / seconds)
+            return Advanced(state, np.asarray(values)[:, :count], seconds)
 
         return advance
+
+    def _steps(self, width: int, seeds: Sequence[int]) -> Callable[[int, int, np.ndarray], dict[str, Any]]:
+        """A function that gives the inputs which say what steps a call takes, and on which rows."""
+        orders = {seed: order.Order(seed, self._data.track.n_train, self._data.batch_size) for seed in seeds}
+
+        def steps(start: int, count: int, is_live: np.ndarray) -> dict[str, Any]:
+            rows = np.zeros((width, *self._rows.shape), self._row_type)
+            rows[:, :count] = stack([orders[seed].rows(start, count) for seed in seeds], width)
+            counts = count if "count" in self.shared else np.where(is_live, count, 0)
+            where = {"start": start, "count": counts, "total": self._total}
+            return {name: np.int32(value) for name, value in where.items()} | {"rows": rows}
+
+        return steps
+
+    def _for_each_step(self, shapes: PyTree) -> PyTree:
+        return jax.tree.map(lambda a: jax.ShapeDtypeStruct((self._capacity, *a.shape), a.dtype), shapes)
 
 
 class FixedLoop:
@@ -120,7 +160,7 @@ class FixedLoop:
 
         self._rows = jax.ShapeDtypeStruct((self._epochs * self._per_epoch, size), np.int32)
         seeding, flag = jax.ShapeDtypeStruct((self._epochs, 32), np.uint8), jax.ShapeDtypeStruct((), bool)
-        self.traced = _traced(
+        self.traced = traced_loop(
             loop, data, step, rows=self._rows, seeding=seeding, stop=INDEX, first=INDEX, is_stale=flag
         )
 
@@ -130,9 +170,9 @@ class FixedLoop:
             range(0),
         )
 
-        def advance(state: PyTree, start: int, stop: int, is_live: np.ndarray) -> tuple[PyTree, np.ndarray]:
+        def advance(state: PyTree, start: int, stop: int, is_live: np.ndarray) -> Advanced:
             nonlocal held
-            count = min(self._length, stop - start)
+            count, began = min(self._length, stop - start), time.perf_counter()
             if is_stale := (start + count - 1) // self._per_epoch not in held:
                 held = range(start // self._per_epoch, start // self._per_epoch + self._epochs)
                 seeding = [np.stack([order.seeding(seed, epoch) for epoch in held]) for seed in seeds]
@@ -145,7 +185,7 @@ class FixedLoop:
             }
             where = {name: np.int32(step) for name, step in steps.items()} | {"is_stale": np.bool_(is_stale)}
             state, values, inputs["rows"] = train(width, {**inputs, **where, "state": state})
-            return state, np.asarray(values)[:, :count]
+            return Advanced(state, np.asarray(values)[:, :count], time.perf_counter() - began)
 
         return advance
 
@@ -154,7 +194,8 @@ def _values(gave: PyTree) -> jax.Array:
     return jnp.stack([value.astype(np.float32) for value in jax.tree.leaves(gave)])
 
 
-def _traced(loop: Callable[..., PyTree], data: Data, step: Traced, **own: PyTree) -> Traced:
+def traced_loop(loop: Callable[..., PyTree], data: Data, step: Traced, **own: PyTree) -> Traced:
+    """A loop around `step`. It has the step's inputs, but for those of a single step, and its `own`."""
     kept = {name: value for name, value in step.inputs.items() if name not in ("batch", "index")}
     with data.tracing():
-        return Traced(loop, train=data.part("train").stored, start=INDEX, **own, **kept)
+        return Traced(loop, train=data.part("train").stored, start=INDEX, **kept | own)

@@ -108,7 +108,7 @@ class Pipeline:
         """The test score before any step. None if the targets are fitted before, as by least squares."""
 
         def start(**given: PyTree) -> PyTree:
-            state = unscaled(self.traces.finish(**given, state=self.traces.init(**given)))
+            state = unscaled(self.traces.finish(**given, state=self.traces.first_state(**given)))
             # A recipe measures the size of its loss on the targets, which fits nothing to them.
             return state | {"scales": None} if isinstance(state, dict) else state
 
@@ -154,7 +154,7 @@ class Pipeline:
         def count(train: Batch, batch: Batch, **given: Any) -> dict[str, jax.Array]:
             given |= {"train": train}
             given |= {
-                "state": self.traces.init(**given),
+                "state": self.traces.first_state(**given),
                 "index": np.int32(0),
                 "total": np.int32(self.training.total),
             }

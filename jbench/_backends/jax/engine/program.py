@@ -27,11 +27,13 @@ from jbench._support.files import digest, format_size
 from jbench._version import VERSION
 
 SEEDS_PER_CALL = 8
-# A loop over runs copies each one's inputs at every call, which for a large data set outweighs the steps.
+# On a CPU, a loop over runs saves calls. But it is a third of the time to compile, and it copies each run's
+# inputs at every call. So it is only for runs that are small in both respects.
 _MOST_COPIED = 4 * 2**20  # bytes a run
-# Below this much work a program takes longer to optimise than to run: a few dozen times, or for those
-# that only the test seeds need, eight times.
-_QUICK_WORK = collections.defaultdict(lambda: 1e8, train=0, secondary=1e9, checks=1e9)
+_MOST_LOOPED = 1e8  # the effort of a run's program
+# Below this much work a program takes longer to optimise than to run: a few hundred times, or for those
+# that each seed needs once, eight times.
+_QUICK_WORK = collections.defaultdict(lambda: 1e8, train=0, scales=2e9, secondary=2e9, checks=2e9)
 _MOST_PADDED = 256 * 2**20  # bytes a run: on an accelerator, calls of larger runs are hardly padded
 # XLA's CPU pool deadlocks once all its threads wait for it, so programs that can wait run one at a time.
 _pool_waiters = threading.Lock()
@@ -121,7 +123,7 @@ class Program:
         """An equal program, of any learner or an earlier process, is not lowered again."""
 
         def of_text() -> bytes:
-            text = self.lower(SEEDS_PER_CALL if self.batched else 1, 1).as_text()
+            text = self.lower(self._usual_width, 1).as_text()
             return hashlib.sha256(text.encode()).digest()
 
         if not (self.pure and (own := fingerprint(self.traced.jaxpr))):
@@ -134,8 +136,7 @@ class Program:
     def width_for(self, n: int) -> int:
         """The width of the next call when `n` runs wait. A width already compiled is preferred."""
         if not self.hardware.is_accelerator:
-            is_alone = not self.vmap and self._io_bytes > _MOST_COPIED
-            return min(self.max_width, self._rounded(1 if is_alone else SEEDS_PER_CALL))
+            return min(self.max_width, self._rounded(self._usual_width))
         usual, most = ((16, 32, 64), 8) if self.hardware.pads else ((1, 2, 4, 8, 16), 1)
         wanted = min(self.max_width, self._rounded(next((w for w in usual if n <= w), n)))
         near = [
@@ -254,6 +255,11 @@ class Program:
         """An estimate of one device's memory in a call of this width."""
         runs = width // len(self.devices)
         return 2 * runs * self._io_bytes + (runs if self.vmap else 1) * self._scratch_bytes
+
+    @functools.cached_property
+    def _usual_width(self) -> int:
+        is_large = self._io_bytes > _MOST_COPIED or self.traced.effort > _MOST_LOOPED
+        return min(self.max_width, 1 if is_large and not self.vmap else SEEDS_PER_CALL)
 
     @functools.cached_property
     def _scratch_bytes(self) -> int:

@@ -2,7 +2,7 @@
 
 import collections
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
 import numpy as np
@@ -51,6 +51,17 @@ class Store:
             for key in keys:
                 if key in self._making:
                     self._making.pop(key).set_exception(error)
+
+    def once(self, key: str, make: Callable[[], Leaves]) -> Leaves:
+        """A value that is kept in memory alone."""
+        futures, mine = self.claim([key])
+        try:
+            if mine:
+                self.finish(key, make())
+        except BaseException as error:
+            self.abandon(mine, error)
+            raise
+        return futures[key].result()
 
     def has(self, key: str) -> bool:
         return key in self._recent

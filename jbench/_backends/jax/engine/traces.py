@@ -64,6 +64,19 @@ class Traces:
         return self.trace("init", init, train=self.data.part("train").shapes)
 
     @functools.cached_property
+    def with_scales(self) -> Traced:
+        """Completes the state of `init`. It is apart, so that a new loss shares the baseline's `init`."""
+
+        def with_scales(learner: Learner, keys: Keys, state: PyTree, train: Batch) -> PyTree:
+            return learner._with_scales(state, keys["init"], train) if learner._with_scales else state
+
+        return self.trace("init", with_scales, state=self.init.out, train=self.data.part("train").shapes)
+
+    def first_state(self, **given: PyTree) -> PyTree:
+        """Inside another trace, from the inputs of `init`."""
+        return self.with_scales(**given, state=self.init(**given))
+
+    @functools.cached_property
     def step(self) -> Traced:
         """The next state and the loss. It is what a method's work is counted from, so logs add none."""
         return self.logged_step.leading(2)
@@ -104,14 +117,14 @@ class Traces:
 
         size, spec = self.data.batch_size, self.data.spec
         batch = jax.tree.map(lambda s: jax.ShapeDtypeStruct((size, *s.shape), s.dtype), spec)
-        return self.trace("step", step, state=self.init.out, batch=batch, index=INDEX, total=INDEX)
+        return self.trace("step", step, state=self.with_scales.out, batch=batch, index=INDEX, total=INDEX)
 
     @functools.cached_property
     def finish(self) -> Traced:
         def finish(learner: Learner, keys: Keys, state: PyTree, train: Batch) -> PyTree:
             return guards.arrays(learner.finish(state, train))
 
-        return self.trace("finish", finish, state=self.init.out, train=self.data.part("train").shapes)
+        return self.trace("finish", finish, state=self.with_scales.out, train=self.data.part("train").shapes)
 
     @functools.cached_property
     def predict(self) -> Traced:
@@ -166,7 +179,11 @@ class Traces:
 
     @functools.cached_property
     def initial(self) -> Stage:
-        return self.stage("init", self.init, {"train": self.data.part("train")}, cheap=True)
+        inputs = {"train": self.data.part("train")}
+        stage = self.stage("init", self.init, inputs, cheap=True)
+        if len(jax.tree.leaves(self.with_scales.out)) == len(jax.tree.leaves(self.init.out)):
+            return stage
+        return self.stage("scales", self.with_scales, inputs | {"state": Output(stage)}, cheap=True)
 
     @property
     def scores_at_random(self) -> bool:

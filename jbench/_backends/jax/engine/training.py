@@ -1,6 +1,5 @@
 """Training as a stage: from the first state to the finished one, with the curves along the way."""
 
-import time
 from collections.abc import Sequence
 
 import jax
@@ -12,6 +11,7 @@ from jbench._backends.jax.engine.data import Data
 from jbench._backends.jax.engine.logs import Log, logged_steps
 from jbench._backends.jax.engine.loops import FixedLoop, OpenLoop
 from jbench._backends.jax.engine.program import Cost, Program
+from jbench._backends.jax.engine.sharing import SharingLoop, worthwhile
 from jbench._backends.jax.engine.stages import Chunk, Output, Run, Stage
 from jbench._data.batch import PyTree
 from jbench._jaxpr.traced import Traced
@@ -49,15 +49,14 @@ class Training(Stage):
         self._data = data
         self.logged, self.logged_steps = sorted(step.out[2]), logged_steps(total)
         self.epochs = -(-total // self.per_epoch)
-        self._loop = (
-            FixedLoop(data, step, total, bool(watch))
-            if data.hardware.is_accelerator
-            else OpenLoop(data, step, total, bool(watch))
-        )
+        self._loop = _loop(data, step, total, bool(watch), cost)
         self.checkpoints = self._loop.checkpoints
-        programs = [
-            Program("train", self._loop.traced, data.hardware, cost, batched=True, shared=self._loop.shared)
-        ]
+        looped, shared = self._loop.traced, self._loop.shared
+        train = Program("train", looped, data.hardware, cost, batched=True, shared=shared)
+        programs = [train]
+        if isinstance(self._loop, SharingLoop):
+            train.max_width = 1
+            programs.append(self._loop.common)
         # A `finish` that only picks arrays out of the state needs no compilation.
         computes = finish.jaxpr.eqns or finish.consts or Literal in map(type, finish.jaxpr.outvars)
         self._finisher = None
@@ -112,11 +111,8 @@ class Training(Stage):
                 if advance is None or start in epoch_ends:
                     fresh = self._fresh(start // self.per_epoch, runs, width, chunk)
                     advance = self._loop.driver(train, width, seeds, inputs | fresh)
-                began = time.perf_counter()
-                state, found = advance(state, start, stop, is_live)
-                step_seconds = min(
-                    step_seconds, (time.perf_counter() - began) / found.shape[1] / is_live.sum()
-                )
+                state, found, took = advance(state, start, stop, is_live)
+                step_seconds = min(step_seconds, took / found.shape[1] / is_live.sum())
                 log.add(self.logged_steps, start, found, is_live)
                 taken = np.arange(start, start + found.shape[1])
                 start += len(taken)
@@ -174,6 +170,14 @@ class Untrained(Stage):
 
     def compute(self, width: int, runs: Sequence[Run], inputs: dict[str, PyTree], chunk: Chunk) -> PyTree:
         return self.training.finished(width, inputs)
+
+
+def _loop(data: Data, step: Traced, total: int, watched: bool, cost: Cost) -> FixedLoop | OpenLoop:
+    if data.hardware.is_accelerator:
+        return FixedLoop(data, step, total, watched)
+    if split := worthwhile(data, step):
+        return SharingLoop(data, step, split, total, watched, cost)
+    return OpenLoop(data, step, total, watched)
 
 
 def _has_diverged(state: PyTree, losses: np.ndarray, scores: np.ndarray) -> np.ndarray:

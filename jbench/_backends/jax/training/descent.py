@@ -47,6 +47,7 @@ class Descent(Forward):
             finish=self.finish,
             checks=self.recipe.checks,
             _frozen=None if self.recipe.trainable is all_trainable else self.frozen_params,
+            _with_scales=self.with_scales if self._usual_losses else None,
             _show=self.show,
             _tensors=_tensors,
         )
@@ -58,15 +59,16 @@ class Descent(Forward):
             opt = optimizers.make(recipe.optimizer, self.lr).init(params)
         with self._blame("state"):
             own = guards.arrays(recipe.state(self._key(STATE), state["params"]))
-        state |= {"params": params, "opt": opt, "own": own, "count": jnp.int32(0)}
-        with jax.named_scope(OVERHEAD):
-            if self._decays:
-                with self._blame("optimizer"):
-                    state["masked"] = optimizers.masked_entries(recipe, opt, params)
-            scales = {"clip": recipe._clip_loss, "loss": recipe._track_loss}
-            loss_scale = functools.cache(functools.partial(self._loss_scale, state, key, train))
-            state["scales"] = {name: loss_scale(usual) for name, usual in scales.items() if usual}
+        state |= {"params": params, "opt": opt, "own": own, "count": jnp.int32(0), "scales": {}}
+        if self._decays:
+            with jax.named_scope(OVERHEAD), self._blame("optimizer"):
+                state["masked"] = optimizers.masked_entries(recipe, opt, params)
         return state
+
+    def with_scales(self, state: State, key: jax.Array, train: Batch) -> State:
+        """The first state, with the size of the loss against each of those that it replaced."""
+        loss_scale = functools.cache(functools.partial(self._loss_scale, state, key, train))
+        return state | {"scales": {name: loss_scale(usual) for name, usual in self._usual_losses.items()}}
 
     def frozen_params(self, key: jax.Array, train: Batch) -> PyTree:
         return self._part(self._start(key, train)["params"], trainable=False)
@@ -129,6 +131,11 @@ class Descent(Forward):
             with jax.named_scope(OVERHEAD):
                 buffers = buffers | {"batch_stats": self._settled(params, state, train)}
         return {"params": params, "buffers": buffers} | {k: state[k] for k in ("fitted", "own", "scales")}
+
+    @property
+    def _usual_losses(self) -> dict[str, Callable[[Step], Any]]:
+        losses = {"clip": self.recipe._clip_loss, "loss": self.recipe._track_loss}
+        return {name: loss for name, loss in losses.items() if loss}
 
     @property
     def _decays(self) -> bool:

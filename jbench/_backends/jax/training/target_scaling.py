@@ -38,6 +38,10 @@ def on_scaled_targets(learner: Learner) -> Learner:
         scale = scale_of(train)
         return scale._replace(state=learner.init(key, scale.standard(train)))
 
+    def with_scales(scaled: Scaled, key: jax.Array, train: Batch) -> Scaled:
+        measure: Any = learner._with_scales
+        return scaled._replace(state=measure(scaled.state, key, scaled.standard(train)))
+
     def frozen(key: jax.Array, train: Batch) -> PyTree:
         return learner._frozen and learner._frozen(key, scale_of(train).standard(train))
 
@@ -66,6 +70,7 @@ def on_scaled_targets(learner: Learner) -> Learner:
         finish=finish,
         predict=predict,
         _show=show,
+        _with_scales=learner._with_scales and with_scales,
         _frozen=learner._frozen and frozen,
         _tensors=lambda scaled: learner._tensors(scaled.state),
     )

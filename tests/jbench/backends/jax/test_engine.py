@@ -153,7 +153,7 @@ def test_an_optimizer_that_needs_a_concrete_lr():
 
 def test_cutting_a_long_run_changes_no_number(monkeypatch):
     whole = jbench.sweep(None, toy.track, grid=toy.ONE, curves=True, cache=False)
-    monkeypatch.setattr("jbench._backends.jax.engine.loops._FIRST_CALL_WORK", 1)
+    monkeypatch.setattr("jbench._backends.jax.engine.loops.FIRST_CALL_WORK", 1)
     cut = jbench.sweep(None, toy.track, grid=toy.ONE, curves=True, cache=False)
     assert cut.timings["training_calls"] > 1
     np.testing.assert_array_equal(cut.scores, whole.scores)
