@@ -2,7 +2,7 @@
 
     python peer_torch.py MODEL DATA.npz MODE THREADS DEVICE [PART/PARTS]
 
-MODE is `cold` or `loop` for one run after another, `compile` for that with `torch.compile`, or `vmap` for all
+MODE is `loop` for one run after another, `compile` for that with `torch.compile`, or `vmap` for all
 seeds of a rate at once. PART/PARTS trains only a share of the seeds.
 """
 
@@ -127,8 +127,8 @@ def main(model: str, path: str, mode: str, threads: str, device: str, share: str
     torch.manual_seed(0)
     torch.backends.cudnn.allow_tf32 = False
     (part, parts), trainer = map(int, share.split("/")), Trainer(model, path, mode, device)
-    if mode != "cold":  # the first call pays for lazy imports, kernel selection and compilation
-        trainer.mean_score(range(part, 8, parts), 0.01, 3)
+    # The first call pays for lazy imports, kernel selection and compilation.
+    trainer.mean_score(range(part, 8, parts), 0.01, 3)
     start = time.perf_counter()
     scores = [trainer.mean_score(range(part, 8, parts), lr, trainer.steps) for lr in LRS]
     print(json.dumps({"seconds": time.perf_counter() - start, "scores": scores}))

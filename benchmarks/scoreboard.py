@@ -27,7 +27,7 @@ def name(prediction: Prediction) -> str:
 def run(prediction: Prediction, report: Path) -> jbench.Result:
     if not report.exists():
         compare = functools.partial(jbench.compare, prediction.idea, prediction.track(), **prediction.options)
-        result = compare(max_runs=10_000)  # with a limit, no run is spent on what an effect is worth
+        result = compare(max_runs=10_000)  # with a limit, no run is spent on what a win is worth
         # A gap of 100 times is trusted only once it has survived its challenges.
         is_large = any(warning.code == "implausible_gap" for warning in result.warnings)
         (compare(challenge=True) if is_large else result).save(report)

@@ -44,12 +44,15 @@ STEPS, LRS = 192, [0.001, 0.003, 0.01]
 
 
 def track(name: str) -> jbench.Track:
+    """A user's own track, which takes only its data and its metrics from a built-in one."""
     model, reference, batch_size = MODELS[name]
     found = jbench.get_track(reference)
-    baseline = jbench.Recipe(model(), found.baseline.loss if name != "CNN" else jbench.losses.cross_entropy)
-    sizes = (
-        {"n_train": 1000, "n_val": 400, "n_test": 224}
-        if name == "CNN"
-        else {"n_train": 2000, "n_val": 500, "n_test": 500}
-    )
-    return found.replace(baseline=baseline, batch_size=batch_size, steps=STEPS, lrs=LRS, **sizes)
+    baseline = jbench.Recipe(model(), jbench.losses.cross_entropy if name == "CNN" else found.baseline.loss)
+    training = {"batch_size": batch_size, "steps": STEPS, "lrs": LRS}
+    if name == "CNN":
+        return found.replace(baseline=baseline, n_train=1000, n_val=400, n_test=224, **training)
+    sizes = {"n_train": 2000, "n_val": 500, "n_test": 500}
+    return jbench.Track(name, found.generate, baseline, metrics=found.metrics, **sizes, **training)
+
+
+mlp_track, transformer_track = track("MLP"), track("transformer")
