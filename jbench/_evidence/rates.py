@@ -46,10 +46,17 @@ def amount(runs: PairedRuns, gain: float) -> str:
     scores = [arm.scores for arm in runs.arms]
     unit = Effect.of(runs.test, runs.task.metric, scores).unit
     if unit == "%" and runs.baseline.mean:
-        return f"{float(f'{100 * gain / runs.baseline.mean:.2g}'):g}%"
+        return f"{_two_digits(100 * gain / runs.baseline.mean)}%"
     if unit == "points":
-        return f"{float(f'{gain * (100 if max(own.max() for own in scores) <= 1 else 1):.2g}'):g} points"
+        are_shares = max(own.max() for own in scores) <= 1
+        return f"{_two_digits(100 * gain if are_shares else gain)} points"
     return f"{gain:.2g}"
+
+
+def _two_digits(value: float) -> str:
+    """Without an exponent, which the format `.2g` would give to 120."""
+    rounded = float(f"{value:.2g}")
+    return f"{rounded:g}"
 
 
 def next_lrs(allowance: Allowance) -> str:

@@ -79,5 +79,6 @@ def with_values(base: Any, values: Config) -> Any:
             raise InputError(
                 f"{key} is for the {part} that jbench gives a baseline, and this one has its own."
             )
-        base = dataclasses.replace(base, **{part: dataclasses.replace(own, **{field: value})})  # type: ignore[type-var]
+        changed = dataclasses.replace(own, **{field: value})  # type: ignore[type-var]
+        base = dataclasses.replace(base, **{part: changed})
     return base

@@ -81,7 +81,7 @@ class Guards:
     def _agree_across_seeds(self, arm: Arm) -> bool:
         groups = self._finite_by_config(arm)
         is_enough = sum(len(group) - 1 for group in groups) > 1  # two accuracies may tie by chance
-        return is_enough and all(agree(group[0], result) for group in groups for result in group)
+        return is_enough and _each_agrees(groups)
 
     def _finite_by_config(self, arm: Arm) -> list[list[Result]]:
         groups = self._groups(arm, lambda trial: identity_of(trial.config))
@@ -91,7 +91,7 @@ class Guards:
     def _seeds_agree(self, baseline: Arm) -> bool:
         """Where no two seeds shared a configuration, this takes a further run."""
         if groups := [group for arm in self.seen for group in self._finite_by_config(arm)]:
-            return all(agree(group[0], result) for group in groups for result in group)
+            return _each_agrees(groups)
         if not self._first_round:
             return False
         # The baseline's first round is the same for every idea, so this run is made once for all of them.
@@ -124,3 +124,7 @@ class Guards:
         for trial, result in self.seen[arm].values():
             groups[name_of(trial)].append((trial, result))
         return [group for group in groups.values() if len(group) > 1]
+
+
+def _each_agrees(groups: Sequence[Sequence[Result]]) -> bool:
+    return all(agree(group[0], result) for group in groups for result in group)
