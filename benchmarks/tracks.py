@@ -1,6 +1,6 @@
 """How small a gain each general track shows, and how strong its baseline is: the tables in its docs.
 
-    python benchmarks/tracks.py [gains] [controls] [tricks] [--tracks TRACK ...]
+    python benchmarks/tracks.py [gains] [units] [controls] [tricks] [--tracks TRACK ...]
 
 Every arm is tuned as any idea is. The seeds start at 100, so none of them was used to design a track.
 The trick is the one that `challenge=True` would choose on pilot seeds.
@@ -51,6 +51,12 @@ def gains(backend: JaxBackend, baseline: TrackArm) -> list[str]:
     return [score, f"{trained.task.floor:.4g}", effect(trained), f"{found:.1%}", effect(placebo)]
 
 
+def units(backend: JaxBackend, baseline: TrackArm) -> list[str]:
+    """On 64 seeds: Lion against itself with its rate written 5 times larger."""
+    lion, placebo = (baseline.variant(ordinary.rescaled("Lion", rate)) for rate in (1, 5))
+    return [effect(*compared(backend, lion, 64, placebo))]
+
+
 def controls(backend: JaxBackend, baseline: TrackArm) -> list[str]:
     control = CONTROLS[backend.track.name]
     [found] = compared(backend, baseline, 16, baseline.variant(control))
@@ -72,6 +78,7 @@ def tricks(backend: JaxBackend, baseline: TrackArm) -> list[str]:
 
 PARTS = {
     gains: ["baseline", "floor", f"{LONGER} times the training", "8 seeds find that", "the rate × 0.6"],
+    units: ["Lion with its rate × 5"],
     controls: ["control", "its effect", "baseline", "classical model"],
     tricks: ["best trick", "its effect", "its worth"],
 }

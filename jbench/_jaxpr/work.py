@@ -61,9 +61,12 @@ def effort(eqn: Any) -> float:
     return _ELEMENTWISE * sum(math.prod(shape_of(out)) for out in eqn.outvars)
 
 
-def total(jaxpr: Jaxpr, cost: Callable[[Any], float] = operations) -> float:
-    """The sum over a program, with each loop as often as it turns and each branch at its dearer side."""
-    return sum(of_equation(eqn, cost) for eqn in opened(jaxpr).eqns)
+def total(jaxpr: Jaxpr, cost: Callable[[Any], float] = operations, trips: int = _LOOP_TRIPS) -> float:
+    """The sum over a program, with each loop as often as it turns and each branch at its dearer side.
+
+    A loop whose length depends on its data is taken to make this many `trips`.
+    """
+    return sum(of_equation(eqn, cost, trips) for eqn in opened(jaxpr).eqns)
 
 
 def has_open_loop(jaxpr: Jaxpr) -> bool:
@@ -85,16 +88,16 @@ def counted(jaxpr: Jaxpr, arguments: Sequence[Any]) -> Any:
     return sum(counts, 0.0)
 
 
-def of_equation(eqn: Any, cost: Callable[[Any], float]) -> float:
+def of_equation(eqn: Any, cost: Callable[[Any], float], trips: int = _LOOP_TRIPS) -> float:
     """With the programs that are nested in it."""
     name = eqn.primitive.name
-    if not (inner := [total(child, cost) for child in children(eqn)]) or name.startswith(
+    if not (inner := [total(child, cost, trips) for child in children(eqn)]) or name.startswith(
         ("scatter", "reduce")
     ):
         return cost(eqn)
     if name in ("cond", "custom_linear_solve"):
         return max(inner)
-    return sum(inner) * (_LOOP_TRIPS if name == "while" else eqn.params.get("length", 1))
+    return sum(inner) * (trips if name == "while" else eqn.params.get("length", 1))
 
 
 def _counted(eqn: Any, operands: list[Any]) -> Any:

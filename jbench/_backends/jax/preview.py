@@ -44,10 +44,14 @@ def _is_counted(traces: Traces) -> bool:
 
 
 def _effort(pipeline: Pipeline) -> float:
-    """Of one run with its scoring. A seed's stages serve about two of its runs."""
+    """Of one run with its scoring. A seed's stages serve about two of its runs.
+
+    An open loop counts once, so that the least time holds. There is then no longest.
+    """
     traces = pipeline.traces
-    outside = sum(own.effort for own in (traces.init, traces.finish, traces.score))
-    return pipeline.steps * traces.step.effort + outside + sum(map(_effort, pipeline.stages)) / 2
+    programs = traces.step, traces.init, traces.finish, traces.score
+    step, *outside = (work.total(own.jaxpr, work.effort, trips=1) for own in programs)
+    return pipeline.steps * step + sum(outside) + sum(map(_effort, pipeline.stages)) / 2
 
 
 def _flop(traces: Traces, steps: int) -> float:

@@ -47,21 +47,19 @@ class StateGuard:
             return
         repeat = f"A repeated run gave scores that differ by {gap(*runs.repeat):.2%}"
         if state:
-            runs.forget()
-            yield Doubt(
-                "carries_state",
+            message = (
                 f"{repeat}, and {state} changes from run to run. So a run seems to go on from an earlier "
-                "one. Give each run its own model and files. With workers=1, each has its own process.",
-                True,
+                "one. Give each run its own model and files. With workers=1, each has its own process."
             )
         elif runs.repeats_exactly or self._is_beyond_noise(baseline, idea):
-            runs.forget()
-            yield Doubt(
-                "carries_state",
+            message = (
                 f"{repeat}, which is far more than its noise. Either a run goes on from an "
-                "earlier one, or an input that jbench cannot see changed during the runs.",
-                True,
+                "earlier one, or an input that jbench cannot see changed during the runs."
             )
+        else:
+            return
+        runs.forget()
+        yield Doubt("carries_state", message, True)
 
     def _changed_state(self) -> str:
         """A file or a variable that runs have changed. A count of the runs, or a longer list, is no state."""
