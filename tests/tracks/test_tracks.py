@@ -141,8 +141,11 @@ def texts(task, examples):
 
 
 def images(task, examples):
+    """The nearest template says what the label is, unless that has slipped."""
     x, labels = _images.generate(task, 128)
-    return _images.logits(task, x), labels
+    matches = jnp.einsum("mpi,ni->nmp", _images.templates(task), x.reshape(len(x), -1))
+    known = jax.nn.one_hot(matches.max(-1).argmax(-1) % _images.CLASSES, _images.CLASSES)
+    return jnp.log((1 - _shared.SLIPS) * known + _shared.SLIPS / _images.CLASSES), labels
 
 
 @pytest.mark.slow
