@@ -52,7 +52,8 @@ def track(name: str) -> jbench.Track:
     if name == "CNN":
         return found.replace(baseline=baseline, n_train=1000, n_val=400, n_test=224, **training)
     sizes = {"n_train": 2000, "n_val": 500, "n_test": 500}
-    return jbench.Track(name, found.generate, baseline, metrics=found.metrics, **sizes, **training)
+    metrics = [metric for metric in found.metrics if metric.on is None]
+    return jbench.Track(name, found.generate, baseline, metrics=metrics, **sizes, **training)
 
 
 mlp_track, transformer_track = track("MLP"), track("transformer")
