@@ -68,8 +68,16 @@ def test_the_runs_stay_in_the_range_that_check_gives_and_the_report_passes_its_a
     result = curves.compare(script, **options)
     result.save(tmp_path / "report.json")
     assert fewest <= len(runs) <= most <= options.get("max_runs", math.inf)
-    assert ("Each group" in result.methods) == (result.comparison.n_pairs > 8)
     assert jbench.audit(tmp_path / "report.json").warnings == result.warnings
+
+
+@pytest.mark.parametrize(
+    ("options", "has_groups"),
+    [({"seeds": 8}, False), ({"seeds": 16}, True), ({"seeds": 16, "max_runs": 60}, False)],
+)
+def test_the_methods_name_groups_only_if_there_were_several(options, has_groups):
+    script, _ = curves.script("sharp", "bowl")
+    assert ("Each group" in curves.compare(script, **options).methods) == has_groups
 
 
 def test_arms_that_compute_the_same_are_refined_only_if_a_tie_is_to_be_shown():
