@@ -22,7 +22,8 @@ def ablation():
 
 @pytest.mark.slow
 def test_an_ablation_finds_the_one_useful_part_of_three():
-    parts = {"penalty": lambda base: toy.penalty(base, 1e-7), "relu": toy.nonlinear, "same": toy.identity}
+    """The penalty is strong enough to harm, so that it cannot help by chance."""
+    parts = {"penalty": lambda base: toy.penalty(base, 0.01), "relu": toy.nonlinear, "same": toy.identity}
     found = jbench.ablate(parts, toy.weak_track, parts=True)
     assert found.helps == ["relu", "all", "all but penalty", "all but same"]
     useful = [

@@ -89,10 +89,13 @@ def test_numbers_from_outside_need_a_statement():
             weights = nn.softmax(-4 * ((x[:, None] - train.x[None]) ** 2).sum(-1))
             return nn.Dense(1)(jnp.hstack([x, weights @ train.y.reshape(-1, 1)]))
 
-    result = jbench.compare(lambda base: WithNeighbours(), TABLE)
+    seeds = list(range(1, 8))  # seed 0's test rows are the only ones that are not among the neighbours
+    result = jbench.compare(lambda base: WithNeighbours(), TABLE, seeds=seeds)
     assert (result.verdict, result.trusted) == ("idea better (significant)", False)
     assert [warning.code for warning in result.warnings if warning.breaks_trust] == ["outside_numbers"]
-    stated = jbench.compare(lambda base: base.replace(model=WithNeighbours(), outside_data="a survey"), TABLE)
+    stated = jbench.compare(
+        lambda base: base.replace(model=WithNeighbours(), outside_data="a survey"), TABLE, seeds=seeds
+    )
     assert stated.trusted
     assert "from outside its training: a survey" in stated.methods
 

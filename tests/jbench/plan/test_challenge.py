@@ -58,7 +58,10 @@ def test_a_rescaled_output_is_explained_by_a_trick():
         return x, 1000 * y
 
     track = toy.track.replace(generate=large, baseline=jbench.models.MLP(1, 16, 1, jnp.tanh), lrs=(0.1, 1))
-    result = jbench.compare(lambda base: Loud(1, 16, 1, jnp.tanh), track, seeds=24, challenge=True)
+    rates = {"lr": [0.5, 2, 8, 32]}  # listed, since one seed's runs are too noisy here to scout by
+    result = jbench.compare(
+        lambda base: Loud(1, 16, 1, jnp.tanh), track, grid=rates, seeds=24, challenge=True
+    )
     assert outcomes(result)["tricks"] == "explained"
     assert result.challenges[0].detail == "the baseline with output × 10"
 
