@@ -1,5 +1,6 @@
 """Whether the learning rates were tuned finely enough for the verdict."""
 
+import math
 from collections.abc import Iterator
 
 from jbench._evidence.figures import Effect
@@ -20,11 +21,12 @@ def find(runs: PairedRuns) -> Iterator[Doubt]:
             continue
         if allowance.gain is None:
             yield _at_edge(runs, arm, _remedy(runs, arm, allowance))
-        elif arm is runs.loser and _could_explain(allowance.gain, runs.test):
+        elif arm is runs.loser and allowance.gain > 0 and allowance.gain >= (gap := _least_gap(runs.test)):
             yield Doubt(
                 "coarse_tuning",
-                f"A better rate could give the {arm.role} up to {amount(runs, allowance.gain)}. Together "
-                f"with the luck of the seeds, that could explain its loss. {_remedy(runs, arm, allowance)}",
+                f"A better rate could improve the {arm.role}'s {runs.task.metric} by up to "
+                f"{allowance.gain:.3g}, and the gap between the arms may be as small as {gap:.3g}. "
+                f"{_remedy(runs, arm, allowance)}",
                 True,
             )
         elif _is_held_to_margin(runs, arm) and allowance.gain > margin:
@@ -67,11 +69,11 @@ def grid_of(arm: ArmRuns) -> str:
     return "grid" if arm.role == "idea" else "baseline_grid"
 
 
-def _could_explain(gain: float, test: PairedTest) -> bool:
-    """An error of tuning always counts against its arm, so it shifts the whole interval."""
+def _least_gap(test: PairedTest) -> float:
+    """The interval's nearer end, since an error of tuning shifts the whole interval."""
     if test.delta_mean is None:
-        return False
-    return gain > 0 and gain >= min(map(abs, test.ci95 or [test.delta_mean]))
+        return math.inf
+    return min(map(abs, test.ci95 or [test.delta_mean]))
 
 
 def _remedy(runs: PairedRuns, arm: ArmRuns, allowance: Allowance) -> str:
