@@ -179,6 +179,7 @@ class Backend(contextlib.ExitStack, abc.ABC):
         trials: The number of points to draw from ranges, if the user gave one.
         guard_runs: The most runs that it makes in one comparison without being asked.
         counts_runs: Whether the plan limits them, so that none may be made twice.
+        parallel_runs: How many runs it makes in about the time of one.
     """
 
     task: Task
@@ -190,6 +191,7 @@ class Backend(contextlib.ExitStack, abc.ABC):
     default_lr: float | None = None
     guard_runs = 0
     counts_runs = False
+    parallel_runs = 1
 
     @abc.abstractmethod
     def arm(self, name: str, idea: Any, grid: Any = None, metric_only: bool = False) -> Arm:
@@ -211,6 +213,10 @@ class Backend(contextlib.ExitStack, abc.ABC):
 
     @abc.abstractmethod
     def test(self, trials: Sequence[Trial]) -> list[Scores]: ...
+
+    def refresh(self, trials: Sequence[Trial]) -> bool:
+        """Make again those of these tested runs that may be stale. True if there were any."""
+        return False
 
     @abc.abstractmethod
     def shared_rows(self, metric: str, seeds: Sequence[int]) -> SharedRows | None:

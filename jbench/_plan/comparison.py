@@ -15,7 +15,7 @@ from jbench._runs.table import ArmRuns, MetricRuns, PairedRuns, Protocol, Rule
 from jbench._search.tuner import Tuner
 from jbench._spec import describe
 from jbench._spec.signature import identity_of
-from jbench._stats.paired import PairedTest, judge
+from jbench._stats.paired import NO_WIN, PairedTest, judge
 from jbench._stats.rows import row_sd
 from jbench._stats.sequential import run_looks
 
@@ -77,10 +77,24 @@ class Comparison:
         """The test on the first `n` seeds. The tuner never sees a test score."""
         if len(self._scores[idea]) < n:
             self._tuner.choose(self._seeds.test[:n], self._backend.validate)
-            trials = [trial for arm in self.arms for trial in self.tested(arm).trials]
-            self._scores = {arm: [] for arm in self.arms}  # earlier seeds may have been tuned more finely
-            for trial, found in zip(trials, self._backend.test(trials), strict=True):
-                self._scores[trial.arm].append(found)
+            self._score()
+        test = self._judge(idea, share)
+        makes_a_claim = test.verdict != NO_WIN or test.equivalent or test.non_inferior
+        if makes_a_claim and self._backend.refresh(self._tested_trials()):
+            self._score()
+            test = self._judge(idea, share)
+        return test
+
+    def _tested_trials(self) -> list[Trial]:
+        return [trial for arm in self.arms for trial in self.tested(arm).trials]
+
+    def _score(self) -> None:
+        trials = self._tested_trials()
+        self._scores = {arm: [] for arm in self.arms}
+        for trial, found in zip(trials, self._backend.test(trials), strict=True):
+            self._scores[trial.arm].append(found)
+
+    def _judge(self, idea: Arm, share: float) -> PairedTest:
         _, direction, scores, shared, _ = self._metric(idea, self._backend.task.metric)
         return judge(scores[0], scores[1], direction, self._plan.margin, self._plan.min_effect, share, shared)
 
