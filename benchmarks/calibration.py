@@ -1,13 +1,12 @@
 """The error rates of jbench's own verdicts and warnings.
 
-    python benchmarks/calibration.py [curves] [placebos] [units] [scripts] [power] [warnings] [rows] [grids]
-                                     [nested] [rare] [intervals] [skew] [studies] [campaign] [loop] [runs]
+    python benchmarks/calibration.py [PART ...]
 
-Comparisons are drawn from pools of real runs (pools.py) and go through the product's own tuning and tests
-(trials.py). A rate or a weight decay that tuning asks for is rounded to the nearest in the pool. The pools
-are trained once, and kept in `--pools`. `curves` tunes scripts whose loss is a formula (made_up_curves.py).
-`units` runs whole comparisons, and `rows`, `grids`, `nested` and
-`rare` fit least-squares models (table_trials.py). `runs` gives made-up tables to `from_runs` (run_tables.py).
+Comparisons go through the product's own plan, search and evidence, on a backend that looks its runs up
+(simulated.py). The parts `curves`, `placebos` and `listed` replay recorded runs (recorded_curves.py) and
+formulas (made_up_curves.py). `units` runs whole comparisons. `rows`, `grids`, `nested` and `rare` fit
+least-squares models (table_trials.py), and `runs` gives made-up tables to `from_runs` (run_tables.py). The
+other parts draw from pools of real runs (pools.py), which are trained once and kept in `--pools`.
 """
 
 import argparse
@@ -15,18 +14,21 @@ import functools
 import multiprocessing
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import made_up_curves
 import numpy as np
 import pools
+import recorded_curves
 import run_tables
+import simulated
 import table_trials
 import trials
 from common import effect, machine, table
 from pools import Pool
+from recorded_curves import Pair
 from trials import EFFECTS, REAL_GAINS, WARNINGS, Idea
 
 import jbench
@@ -38,8 +40,7 @@ PARTS = (
     "curves",
     "placebos",
     "units",
-    "scripts",
-    "power",
+    "listed",
     "warnings",
     "rows",
     "grids",
@@ -52,12 +53,16 @@ PARTS = (
     "loop",
     "runs",
 )
-PLACEBOS = {
-    "`lr` × 0.58": Idea(3**-0.5),
-    "SGD, loss × 1.7": Idea(3**0.5, sgd=True),
-    "another initialisation": Idea(reinit=True),
-    "the same, with 3 values of an ignored hyperparameter": Idea(reinit=True, ignored=3),
-}
+WIDTHS = {"on a CPU": 1, "in wide rounds": simulated.ACCELERATOR}
+
+
+def on_curves(rng: np.random.Generator, pair: Pair, options: dict[str, Any]) -> simulated.Outcome:
+    curves = made_up_curves if pair.baseline in made_up_curves.CURVES else recorded_curves
+    return simulated.outcome(curves.arms(rng, pair), **options)
+
+
+def without_gain(pairs: Sequence[Pair]) -> list[Pair]:
+    return [pair._replace(ratio=1.0) for pair in pairs]
 
 
 def repeat(trial: Callable[..., Any], arguments: tuple, count: int, seed: int) -> np.ndarray:
@@ -100,42 +105,54 @@ class Calibration:
         jobs = [(trial, arguments, (count or self.count) // 10, seed) for seed in range(10)]
         return np.concatenate(self.workers.starmap(repeat, jobs, 1)).T
 
-    def cells(self, idea: Idea, n: int, listed: bool = False) -> list[np.ndarray]:
-        return [self.cell(trials.placebo, pool, idea, n, listed) for pool in self.pools.values()]
-
     def curves(self) -> None:
-        def row(case: tuple[str, str, float]) -> list[str]:
-            won, runs, of_idea = self.cell(made_up_curves.trial, *case)
-            truth = (
-                "equal" if case[2] == 1 else f"{abs(case[2] - 1):.0%} {'better' if case[2] < 1 else 'worse'}"
-            )
-            return [*case[:2], truth, share(won), f"{runs.mean():.1f}", f"{of_idea.mean():.1f}"]
-
-        header = [
-            "baseline's curve",
-            "idea's curve",
-            "the idea is",
-            "trusted wins, %",
-            "runs",
-            "of them the idea's",
-        ]
-        table(header, map(row, [*made_up_curves.NO_GAIN, *made_up_curves.GAINS]))
+        recorded = recorded_curves.PAIRS
+        groups = {
+            "recorded, a real gain": recorded,
+            "recorded, no gain": without_gain(recorded),
+            "one curve in both arms, a real gain": recorded_curves.SELF_PAIRS,
+            "unseen, a real gain": recorded_curves.UNSEEN_PAIRS,
+            "unseen, no gain": without_gain(recorded_curves.UNSEEN_PAIRS),
+            "made up, a real gain": made_up_curves.GAINS,
+            "made up, no gain": made_up_curves.NO_GAIN,
+        }
+        for title, pairs in groups.items():
+            self.pairs(title, pairs, {name: {"parallel_runs": width} for name, width in WIDTHS.items()})
 
     def placebos(self) -> None:
-        def row(name: str, idea: Idea, listed: bool = False) -> list[str]:
-            return [
-                name,
-                *(f"{share(c[0])} / {share(c[1])}" for n in self.seeds for c in self.cells(idea, n, listed)),
-            ]
+        """The same curve in both arms, so the idea only multiplies the learning rate."""
+        names = dict.fromkeys(pair.baseline for pair in [*recorded_curves.PAIRS, *recorded_curves.SELF_PAIRS])
+        pairs = [Pair(name, name, 1.0) for name in names]
+        with_grid = {"grids": {"idea": {"k": [1, 2, 3]}}}
+        few = {"3 seeds": {"seeds": 3}, "8 seeds": {}}
+        self.pairs("placebo", pairs, few)
+        many = {"32 seeds": {"seeds": 32}, "8 seeds, an ignored grid": with_grid}
+        self.pairs("placebo", [pair for pair in pairs if pair.baseline != "language_adam"], many)
 
-        def rows() -> Iterator[list[str]]:
-            yield from (row(*placebo) for placebo in PLACEBOS.items())
-            yield row("`lr` × 0.58 among listed rates", Idea(3**-0.5), listed=True)
+    def listed(self) -> None:
+        def among(factor: float, steps: int) -> dict[str, Any]:
+            grid = {"lr": [simulated.LRS[1] * factor**step for step in range(-steps, steps + 1)]}
+            return {"grids": {"baseline": grid, "idea": grid}}
 
-        table(
-            ["trusted wins / losses, %", *(f"{t}, {n} seeds" for n in self.seeds for t in self.names)],
-            rows(),
-        )
+        lists = {"5 rates, 3 times apart": among(3, 2), "7 rates, 2 times apart": among(2, 3)}
+        self.pairs("recorded, a real gain", recorded_curves.PAIRS, lists)
+        self.pairs("recorded, no gain", without_gain(recorded_curves.PAIRS), lists)
+        self.pairs("made up, no gain", made_up_curves.NO_GAIN, lists)
+
+    def pairs(self, title: str, pairs: Sequence[Pair], columns: dict[str, dict[str, Any]]) -> None:
+        """A table of trusted wins, with a column for each set of options."""
+        cells = [[self.cell(on_curves, pair, options) for options in columns.values()] for pair in pairs]
+
+        def shown(outcomes: np.ndarray) -> str:
+            won, _, untrusted, runs, rounds = outcomes
+            return f"{share(won)}; {share(untrusted)}; {runs.mean():.1f}; {rounds.max():.0f}"
+
+        rows = [
+            [f"{pair.baseline}, {pair.idea} × {pair.ratio:g}", *map(shown, row)]
+            for pair, row in zip(pairs, cells, strict=True)
+        ]
+        rows.append(["all", *(shown(np.hstack(column)) for column in zip(*cells, strict=True))])
+        table([f"{title}: trusted wins, %; untrusted verdicts, %; runs; most rounds", *columns], rows)
 
     def units(self) -> None:
         import ordinary
@@ -154,14 +171,6 @@ class Calibration:
                 for name in ordinary.OPTIMIZERS
             ),
         )
-
-    def scripts(self) -> None:
-        def row(factor: float) -> list[str]:
-            cells = (self.cell(trials.scripted, pool, factor) for pool in self.pools.values())
-            return [f"`lr` × {factor:.2g}", *(f"{share(won)} / {share(lost)}" for won, lost in cells)]
-
-        factors = [3 ** (k / 4) for k in (-3, -2, -1)]
-        table(["through `Script`: false wins / false losses, %", *self.names], map(row, factors))
 
     def rates(self, name: str, trial: Callable[..., Any], *arguments: Any) -> list[str]:
         return [name, *map(rate, self.cell(trial, *arguments))]
@@ -187,23 +196,17 @@ class Calibration:
         rare = [self.rates("8 seeds", table_trials.rare_class, 8)]
         table(["equal classifiers differ, with 3% positives", "`auroc`, %", "`average_precision`, %"], rare)
 
-    def power(self) -> None:
-        def rows() -> Iterator[list[str]]:
-            for name, listed in (("a rate for each seed", False), ("listed rates", True)):
-                cells = self.cells(Idea(reinit=True, gain=0.15), 8, listed)
-                yield ["a 15% gain found, %", name, *(rate(cell[0]) for cell in cells)]
-                yield ["runs for each arm", name, *(f"{cell[2].mean():.1f}" for cell in cells)]
-                yield ["the baseline's error", name, *(f"{np.nanmean(cell[3]):.3g}" for cell in cells)]
-
-        table(["at 8 seeds", "tuning", *self.names], sorted(rows()))
-
     def warnings(self) -> None:
         honest = Idea(3**-0.5), Idea(reinit=True), Idea(reinit=True, gain=0.15), Idea(reinit=True, gain=0.7)
-        found = {n: np.concatenate([self.cells(idea, n) for idea in honest], -1) for n in self.seeds}
+
+        def raised(pool: Pool, n: int) -> np.ndarray:
+            return np.hstack([self.cell(trials.warnings, pool, idea, n) for idea in honest])
+
+        found = {n: [raised(pool, n) for pool in self.pools.values()] for n in self.seeds}
         table(
             ["raised, %", *(f"{track}, {n} seeds" for n in found for track in self.names)],
             (
-                [f"`{code}`", *(share(c[4 + i]) for n in found for c in found[n])]
+                [f"`{code}`", *(share(c[i]) for n in found for c in found[n])]
                 for i, code in enumerate(WARNINGS)
             ),
         )
@@ -334,7 +337,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", default=PARTS)
     parser.add_argument("--comparisons", type=int, default=1000, help="in each cell")
-    parser.add_argument("--seeds", type=int, nargs="*", default=[8, 32], help="of placebos and warnings")
+    parser.add_argument("--seeds", type=int, nargs="*", default=[8, 32], help="of the part `warnings`")
     parser.add_argument("--pools", type=Path, default=Path(tempfile.gettempdir(), "jbench-pools"))
     options = parser.parse_args()
     print(machine(), flush=True)

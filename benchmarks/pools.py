@@ -1,12 +1,13 @@
 """Pools of real training runs, from which `calibration.py` draws comparisons.
 
-A pool has a track's validation and test scores for 64 seeds × 29 rates, four to a rung of the ladder.
-Its layers are the baseline and the same with another initialisation, with and without weight decay, and
-the baseline under SGD. The first track also has pools at other widths. Each track is made small, so that
+A pool has a track's validation and test scores for 64 seeds × 29 rates.
+Its layers are the baseline and the same with another initialisation, with and without weight decay.
+The first track also has pools at other widths. Each track is made small, so that
 a pool trains in minutes: its baseline is 64 wide, and runs for 192 steps.
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -29,18 +30,7 @@ def reinit(base: jbench.Recipe) -> jbench.Recipe:
     return base.replace(init=lambda key, params, train: base.model.init(key, train.x[:2])["params"])
 
 
-def sgd(base: jbench.Recipe, loss_factor: float = 1.0) -> jbench.Recipe:
-    """Without clipping, so that a larger loss amounts to a larger rate."""
-    import optax
-
-    return base.replace(
-        clip=None,
-        optimizer=lambda lr: optax.sgd(lr, momentum=0.9),
-        loss=lambda step: loss_factor * base.loss(step),
-    )
-
-
-RECIPES: dict[str, Callable[..., Any] | None] = {"adam": None, "reinit": reinit, "sgd": sgd}
+RECIPES: dict[str, Callable[..., Any] | None] = {"adam": None, "reinit": reinit}
 
 
 def small(name: str, width: int = WIDTHS[-1]) -> jbench.Track:
@@ -52,13 +42,10 @@ def small(name: str, width: int = WIDTHS[-1]) -> jbench.Track:
 def pool(track: str, folder: Path) -> Pool:
     """Each layer is read from `folder`, or trained and kept there."""
     found = {}
-    for name, decay in [("sgd", 0), *((name, decay) for name in ("adam", "reinit") for decay in DECAYS)]:
+    for name, decay in itertools.product(RECIPES, DECAYS):
         if not (file := folder / f"{track}-{name}-{decay}.npy").exists():
             np.save(file, _train(small(track), RECIPES[name], {"weight_decay": decay} if decay else {}))
         found[name, decay] = np.load(file)
-    # A placebo is drawn from the layer of the rate that it amounts to. Real runs show that it does.
-    scaled = jbench.sweep(sgd, small(track), grid={"lr": [LRS[6]], "loss_factor": [3.0]}, seeds=4).scores[0]
-    np.testing.assert_allclose(scaled, found["sgd", 0][1, 10, :4], rtol=0.02)
     return found
 
 

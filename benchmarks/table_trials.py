@@ -93,7 +93,7 @@ def equal_settings(rng: Rng, kind: str, n: int, settings: int = 32) -> list[floa
         mistuned = 1 + math.log(config["lr"] / 0.005) ** 2 if part == 0 else 1
         return mistuned * errors(seed, config.get("k", settings))[part]
 
-    found, _ = trials.compare([score, score], list(range(n)), n, settings, False, shared)
+    found, _ = trials.compare([score, score], list(range(n)), n, settings, shared)
     return [found.verdict == BETTER, found.verdict == WORSE]
 
 

@@ -6,20 +6,17 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from pools import SEEDS, STEPS, WIDTHS, Pool, nearest_decay, nearest_lr
+from pools import SEEDS, WIDTHS, Pool, nearest_decay, nearest_lr
+from simulated import Simulated
 
-import jbench
-from jbench._backends.protocol import Arm, Trial, Validation
 from jbench._campaign import promotions, second_round
 from jbench._evidence.evidence import Evidence, assemble
 from jbench._evidence.study import Row, StudyEvidence
-from jbench._plan.seeds import choose_seeds
+from jbench._plan.seeds import Seeds, choose_seeds
 from jbench._runs.table import ArmRuns, PairedRuns, Protocol, RunTable
 from jbench._runs.task import Task
-from jbench._search.tuner import Tuner
-from jbench._spec.grid import SearchSpace
 from jbench._stats import sequential, trend
-from jbench._stats.paired import BETTER, NO_WIN, WORSE, judge
+from jbench._stats.paired import BETTER, NO_WIN, judge
 from jbench._stats.rows import SharedRows
 
 START = (0.003, 0.01, 0.03)
@@ -45,16 +42,6 @@ class Idea(NamedTuple):
     reinit: bool = False
     ignored: int = 1
     gain: float = 0.0
-    sgd: bool = False
-
-
-class Simulated(NamedTuple):
-    """What tuning asks of a track."""
-
-    has_pilots: bool
-    guard_runs: int = 0
-    lrs: Sequence[float] = START
-    directions: dict[str, str] = {"error": "lower"}  # noqa: RUF012
 
 
 def compare(
@@ -62,31 +49,17 @@ def compare(
     seeds: list[int],
     n: int,
     settings: int,
-    listed: bool,
     shared: SharedRows | None = None,
 ) -> tuple[Evidence, float]:
     """The evidence, and the runs trained for each arm. The first `n` seeds test, and the rest are pilots."""
-    grids = {"baseline": [{}], "idea": [{"k": k} for k in range(settings)]}
-    arms, given = {}, frozenset(START if listed else ())
-    for (role, grid), score in zip(grids.items(), scores, strict=True):
-        space = SearchSpace([{"lr": lr, **row} for row in grid for lr in START], listed, given, listed)
-        open_parts = ["weight_decay"] if settings > 1 and not shared else []
-        arms[Arm(role, space, steps=STEPS, open_to_tuning=open_parts)] = score
-    trained = []
-
-    def validate(wanted: Sequence[Trial]) -> list[Validation]:
-        trained.append(len(wanted))
-        return [Validation(arms[arm](0, seed, config)) for arm, seed, config in wanted]
-
-    tuner = Tuner(Simulated(has_pilots=not shared), list(arms), n, seeds[n:])
-    tuner.choose(seeds[:n], validate)
-    found = []
-    for arm, score in arms.items():
-        tested = np.array([score(1, seed, config) for _, seed, config in tuner.tested(arm).trials])
-        found.append(ArmRuns(arm.name, "", tested, tuner.record(arm)))
-    return evidence(*found, Protocol(seeds[:n], tuner.pilot_seeds, by_validation=True), shared), sum(
-        trained
-    ) / 2
+    grids = {"idea": {"k": list(range(settings))}}
+    extras = ["weight_decay"] if settings > 1 and not shared else []
+    backend = Simulated(lrs=START, has_pilots=not shared, shared=shared, open_to_tuning=extras)
+    arms = [
+        lambda seed, config, score=score: [score(part, seed, config) for part in (0, 1)] for score in scores
+    ]
+    found = backend.compare(*arms, Seeds(seeds[:n], {n: 1.0}, seeds[n:]), grids=grids)
+    return found, len(backend.runs) / 2
 
 
 def evidence(
@@ -100,46 +73,27 @@ def draw(rng: Rng, count: int) -> dict[int, int]:
     return dict(zip(rng.integers(2**40, size=count).tolist(), rng.permutation(SEEDS).tolist(), strict=False))
 
 
-def played(
-    rng: Rng, pool: Pool, idea: Idea, seeds: dict[int, int], n: int, listed: bool = False
-) -> tuple[Evidence, float]:
+def played(rng: Rng, pool: Pool, idea: Idea, seeds: dict[int, int], n: int) -> tuple[Evidence, float]:
     # By the pool's seed, so that neither is the better, and alike wherever `rng` is in the same state.
     swapped = rng.random(SEEDS) < 0.5 * idea.reinit
 
     def arm(factor: float, reinit: bool, gain: float) -> Score:
         def score(part: int, seed: int, config: dict[str, Any]) -> float:
-            recipe = "sgd" if idea.sgd else "reinit" if reinit != swapped[seeds[seed]] else "adam"
+            recipe = "reinit" if reinit != swapped[seeds[seed]] else "adam"
             layer = pool[recipe, nearest_decay(config.get("weight_decay", 0))]
             return (1 - gain) * layer[part, nearest_lr(factor * config["lr"]), seeds[seed]]
 
         return score
 
     arms = arm(1.0, False, 0.0), arm(idea.factor, idea.reinit, idea.gain)
-    return compare(arms, list(seeds), n, idea.ignored, listed)
+    return compare(arms, list(seeds), n, idea.ignored)
 
 
-def placebo(rng: Rng, pool: Pool, idea: Idea, n: int, listed: bool = False) -> list[float]:
-    """A trusted win, a trusted loss, the runs for each arm, the baseline's mean, and each of `WARNINGS`."""
-    found, runs = played(rng, pool, idea, draw(rng, n + len(choose_seeds(n).tuning)), n, listed)
-    codes = {doubt.code for doubt in found.conclusion.warnings}
-    verdict = found.verdict if found.conclusion.trusted else NO_WIN
-    outcome = [verdict == BETTER, verdict == WORSE, runs, found.baseline.mean or np.nan]
-    return outcome + [code in codes for code in WARNINGS]
-
-
-def scripted(rng: Rng, pool: Pool, factor: float) -> list[float]:
-    """A win and a loss, when a rate placebo goes through the public `Script`."""
-    layer = pool["adam", 0]
-
-    def train(seed: int, lr: float, factor: float = 1.0) -> dict[str, float]:
-        val, test = layer[:, nearest_lr(factor * lr), seed % SEEDS].tolist()
-        return {"val": val, "test": test}
-
-    seeds = rng.permutation(SEEDS)[:8] + SEEDS * rng.integers(2**20, size=8)
-    result = jbench.compare(
-        {"factor": factor}, jbench.Script(train), seeds=seeds, cache=False, progress=False
-    )
-    return [result.verdict == BETTER, result.verdict == WORSE]
+def warnings(rng: Rng, pool: Pool, idea: Idea, n: int) -> list[float]:
+    """Whether each of `WARNINGS` is raised."""
+    found, _ = played(rng, pool, idea, draw(rng, n + len(choose_seeds(n).tuning)), n)
+    codes = {warning.code for warning in found.conclusion.warnings}
+    return [code in codes for code in WARNINGS]
 
 
 def at_best_rate(pool: Pool) -> np.ndarray:
@@ -151,10 +105,10 @@ def at_best_rate(pool: Pool) -> np.ndarray:
 def shifted(rng: Rng, scores: np.ndarray, n: int, shift: float, auto: bool = False) -> list[float]:
     """With the rate fixed: significant, a win, whether the interval holds the true shift, and the seeds."""
     baseline, idea = rng.permuted(scores[:, rng.permutation(SEEDS)[:n]], axis=0)
-    test = sequential.run_looks(
-        lambda k, share: judge(baseline[:k], idea[:k] - shift, "lower", alpha_share=share),
-        sequential.shares(n) if auto else {n: 1.0},
-    )
+    for k, share in (sequential.shares(n) if auto else {n: 1.0}).items():
+        test = judge(baseline[:k], idea[:k] - shift, "lower", alpha_share=share)
+        if test.verdict != NO_WIN:
+            break
     return [
         test.verdict != NO_WIN,
         test.verdict == BETTER,
@@ -190,7 +144,7 @@ def ablation(rng: Rng, pool: Pool, n: int) -> list[float]:
         layer = own["reinit" if idea.reinit else "adam", 0]
         return lambda part, seed, config: layer[part, nearest_lr(idea.factor * config["lr"]), seeds[seed]]
 
-    found = [compare((arm(Idea()), arm(idea)), list(seeds), n, 1, False)[0] for idea in ideas]
+    found = [compare((arm(Idea()), arm(idea)), list(seeds), n, 1)[0] for idea in ideas]
     study = StudyEvidence("ablation", [Row(str(i), own) for i, own in enumerate(found)])
     return [bool(study.where(BETTER)), any(own.verdict == BETTER for own in found)]
 
@@ -234,7 +188,7 @@ class Field:
         return lambda seeds: functools.partial(score, seeds)
 
     def play(self, baseline: Any, idea: Any, seeds: dict[int, int]) -> Evidence:
-        return compare((baseline(seeds), idea(seeds)), list(seeds), len(seeds), 1, False)[0]
+        return compare((baseline(seeds), idea(seeds)), list(seeds), len(seeds), 1)[0]
 
 
 def campaign(rng: Rng, pool: Pool) -> list[float]:

@@ -36,6 +36,8 @@ __all__ = [
 ]
 # Any optimizer, loss or layer can be judged on these. Each of the others probes one ability or one structure.
 GENERAL = ("tabular", "language", "sequence", "dynamics", "images")
+# Where the search for each baseline's learning rate starts. `benchmarks/tracks.py lrs` measures them.
+BEST_LRS: dict[str, float] = {}
 _RETIRED_IN = "b87a0a8"  # the last commit that has every retired version
 
 

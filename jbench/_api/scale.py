@@ -61,7 +61,9 @@ def scale(
     labels, tables, models = [f"{axis}={value:g}" for value in values], [], {}
     for label, (sized, (rival, idea), settings) in zip(labels, points, strict=True):
         with open_backend(sized, settings) as backend:
-            experiment = Experiment(backend, Plan({"idea": idea}, chosen, rival, {"idea": grid}))
+            experiment = Experiment(
+                backend, Plan({"idea": idea}, chosen, rival, {"idea": grid}, is_pooled=True)
+            )
             tables.append(experiment.run(sender, label)["idea"])
             models[label] = experiment.models("idea")
     rows = [

@@ -174,6 +174,7 @@ class Backend(contextlib.ExitStack, abc.ABC):
     Attributes:
         directions: "lower" or "higher", for each metric by name. The first metric decides the verdict.
         lrs: The learning rates that tuning starts from.
+        best_lr: The best one for the track's own baseline, if it has been measured.
         default_lr: The rate that the user's training has when it is given none, if there is one.
         has_pilots: Whether runs on other seeds may choose a setting, since they see none of the test rows.
         trials: The number of points to draw from ranges, if the user gave one.
@@ -188,6 +189,7 @@ class Backend(contextlib.ExitStack, abc.ABC):
     lrs: Sequence[float]
     has_pilots: bool
     trials: int | None
+    best_lr: float | None = None
     default_lr: float | None = None
     guard_runs = 0
     counts_runs = False

@@ -139,7 +139,7 @@ class Campaign:
             return row | {"status": setback}
         if not (result := self._folder.result(SCREENING, idea, track)):
             return row
-        won = second_round.is_win(result.verdict, result.trusted)
+        won = second_round.passes_screening(result)
         other = {BETTER: "win, untrusted", WORSE: "worse"}.get(result.verdict, NO_WIN)
         row |= {
             "status": "win, not confirmed" if won else other,

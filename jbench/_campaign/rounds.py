@@ -17,6 +17,7 @@ from jbench._support.progress import Progress
 
 _STAGES = {SCREENING: "screening", CONFIRMATION: "confirming", CHALLENGE: "challenging"}
 _SCREENINGS = 3  # of an idea that keeps changing
+_SCREENED_WINS = ("win, not confirmed", "confirmed win")
 _MORE_WORK = 1.25  # times the baseline's: past this, a promotion is earned at equal work
 _LOST = ("crashed", "memory", "timeout", "cluster")
 _CHALLENGE_COST = 20  # comparisons
@@ -71,11 +72,7 @@ class Rounds:
         cells = list(self._jobs)
         for _ in range(_SCREENINGS):
             self._round(SCREENING, cells)
-            won = [
-                (r["idea"], r["track"])
-                for r in self._rows()
-                if second_round.is_win(r["verdict"], r["trusted"])
-            ]
+            won = [(row["idea"], row["track"]) for row in self._rows() if row["status"] in _SCREENED_WINS]
             edited = self._round(CONFIRMATION, [cell for cell in won if cell in cells])
             confirmed = [
                 (row["idea"], row["track"]) for row in self._rows() if row["confirmed"] and challenge

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from jbench._plan import seeds
 from jbench._plan.seeds import MAX_TUNING, Seeds
+from jbench._results.result import Result
 from jbench._stats.multiple import holm
 from jbench._stats.paired import ALPHA, BETTER
 
@@ -17,6 +18,17 @@ MIN_TEST_SEEDS = 24
 
 def is_win(verdict: str | None, trusted: bool | None) -> bool:
     return verdict == BETTER and bool(trusted)
+
+
+def passes_screening(result: Result) -> bool:
+    """A win that only coarse tuning puts in doubt goes on too, since more seeds may settle that.
+
+    In a campaign of jbench 0.4 it did not, and counting it now would change that campaign's corrections.
+    """
+    faults = {warning.code for warning in result.warnings if warning.breaks_trust}
+    allowance = result._evidence.baseline.tuning.allowance
+    may_be_settled = faults == {"coarse_tuning"} and allowance is not None and allowance.by_neighbours
+    return is_win(result.verdict, result.trusted or may_be_settled)
 
 
 def fresh_seeds(screening: Seeds) -> Seeds:

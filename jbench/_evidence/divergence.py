@@ -10,7 +10,7 @@ from jbench._runs.table import ArmRuns, PairedRuns
 from jbench._runs.tuning import Tuning
 from jbench._support.names import listed, plural
 
-_NEXT_RATE = 5.5  # times a rate: a little more than the step between the rates that scout
+_NEXT_RATE = 5.5  # times a learning rate: a little more than a step of any release's coarse search
 _MOST_NAMES, _MOST_CAUSES = 3, 3
 _SUBJECTS = {
     "initial weight": "the initial weight {}",

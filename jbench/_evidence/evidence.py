@@ -24,9 +24,14 @@ from jbench._runs.table import (
 from jbench._runs.task import Task
 from jbench._stats.equivalent import Equivalent
 from jbench._stats.mechanism import CheckOutcome, all_confirmed, judge_check
-from jbench._stats.paired import BETTER, PairedTest, judge, mean_and_std
+from jbench._stats.paired import BETTER, PairedTest, mean_and_std
 
-_REMATCH_FAULTS = ("diverged", "baseline_broken", "grid_edge")  # a challenge with one of these shows nothing
+_REMATCH_FAULTS = (
+    "diverged",
+    "baseline_broken",
+    "grid_edge",
+    "coarse_tuning",
+)  # a challenge with one of these shows nothing
 
 
 class Checked(NamedTuple):
@@ -128,11 +133,9 @@ class Evidence:
 
     @functools.cached_property
     def secondary(self) -> list[TestedMetric]:
-        rule, tested = self.runs.rule, []
+        rule, tested = self.runs.rule._replace(margin=None), []
         for name, direction, scores, shared, unavailable in self.runs.secondary:
-            test = None
-            if scores:
-                test = judge(scores[0], scores[1], direction, None, rule.min_effect, rule.alpha_share, shared)
+            test = rule.judge(scores, direction, shared) if scores else None
             tested.append(TestedMetric(name, direction, scores, test, unavailable))
         return tested
 

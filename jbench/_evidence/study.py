@@ -10,8 +10,7 @@ import numpy as np
 from jbench._evidence.evidence import Evidence
 from jbench._runs.table import Doubt
 from jbench._stats import multiple, pooled, trend
-from jbench._stats.paired import ALPHA, BETTER, NO_WIN, WORSE, PairedTest, judge, outcomes
-from jbench._stats.unpaired import judge_unpaired
+from jbench._stats.paired import ALPHA, BETTER, NO_WIN, WORSE, PairedTest, outcomes
 from jbench._support.seeding import permutation
 
 BASELINE = "baseline"
@@ -94,16 +93,13 @@ class StudyEvidence:
         scores = {row.label: row.evidence.idea.scores for row in self.rows} | {
             BASELINE: self.first.baseline.scores
         }
-        if not self.first.test.is_paired:
-            return judge_unpaired(scores[other], scores[arm], self.first.task.direction)
         shared = self.first.test.shared_rows
         if shared and shared.folds is None:  # the rows' part in a difference is at most the sum of both parts
             own = [row.evidence.test.shared_rows for row in self.rows if row.label in (arm, other)]
             sds = [rows.row_sd if rows else None for rows in own]
             shared = shared._replace(row_sd=None if None in sds else sum(filter(None, sds)))
-        return judge(
-            scores[other], scores[arm], self.first.task.direction, None, self.first.test.min_effect, 1, shared
-        )
+        rule = self.first.runs.rule._replace(margin=None, alpha_share=1.0)
+        return rule.judge([scores[other], scores[arm]], self.first.task.direction, shared)
 
     @functools.cached_property
     def parts(self) -> list[Part]:

@@ -41,6 +41,5 @@ def challenges(
 
 def best_trick(backend: Backend, rivals: Rivals, seeds: Seeds) -> str:
     """The standard trick that helps the baseline most on the pilot seeds."""
-    tuner = Tuner(backend, [rivals.baseline], 0, seeds.tuning)
-    best = tuner.best_setting(backend.validate)
+    best = Tuner(backend, [rivals.baseline], [0], seeds.tuning).best_setting()
     return next(name for name, setting in rivals.tricks.items() if setting == best)

@@ -1,9 +1,8 @@
 """One stage of a plan: tune some arms, and test them on the same seeds."""
 
-import functools
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,13 @@ from jbench._backends.protocol import Arm, Backend, Scores, Tested, Trial, Valid
 from jbench._plan.plan import Plan
 from jbench._runs.details import Details
 from jbench._runs.table import ArmRuns, MetricRuns, PairedRuns, Protocol, Rule
+from jbench._runs.tuning import room_for_tuning
+from jbench._search.rounds import Validate
 from jbench._search.tuner import Tuner
 from jbench._spec import describe
 from jbench._spec.signature import identity_of
-from jbench._stats.paired import NO_WIN, PairedTest, judge
+from jbench._stats.paired import NO_WIN, PairedTest, mean_and_std
 from jbench._stats.rows import row_sd
-from jbench._stats.sequential import run_looks
 
 
 class Comparison:
@@ -37,28 +37,33 @@ class Comparison:
         self._tuner = self._new_tuner()  # now that it is known what each arm leaves open
 
     def run(self) -> dict[Arm, PairedRuns]:
-        """Each idea's runs, paired with the baseline's."""
-        ideas = self.arms[1:]
-        last_looks = [run_looks(functools.partial(self._look, idea), self._seeds.looks) for idea in ideas]
-        return {
-            idea: self._paired(idea, look.alpha_share) for idea, look in zip(ideas, last_looks, strict=True)
-        }
+        """Each idea's runs, paired with the baseline's. It stops at the first look with a clear answer."""
+        for n_seeds, alpha_share in self._seeds.looks.items():
+            rule = Rule(self._plan.margin, self._plan.min_effect, alpha_share)
+            self._tuner.choose(self._seeds.test[:n_seeds])
+            tests = self._test(rule)
+            while self._tuner.settle(self._room(tests, to_interval=True)):
+                tests = self._test(rule)
+            is_decided = all(test.verdict != NO_WIN or test.equivalent for test in tests.values())
+            if is_decided and not self._is_coarsely_tuned(tests):
+                break
+        return {idea: self._paired(idea, rule) for idea in tests}
 
     def expected_trials(self) -> list[Trial]:
         """The runs up to the first look, if each arm's best rate is in the middle of the usual ones."""
-        middle = statistics.geometric_mean(self._backend.lrs)
+        middle = self._backend.best_lr or statistics.geometric_mean(self._backend.lrs)
         asked: dict[Any, Trial] = {}
-        sign = 1 if next(iter(self._backend.directions.values())) == "lower" else -1
+        sign = self._backend.task.sign
 
         def validate(trials: Sequence[Trial]) -> list[Validation]:
             asked.update({(t.arm, t.seed, identity_of(t.config)): t for t in trials})
             return [Validation(sign * (1 + math.log(trial.config["lr"] / middle) ** 2)) for trial in trials]
 
-        self._new_tuner().choose(self._first_seeds, validate)
+        self._new_tuner(validate).choose(self._first_seeds)
         return list(asked.values())
 
     def range_of_runs(self) -> tuple[int, int]:
-        return self._tuner.fewest_runs(self._first_seeds), self._tuner.budget.most
+        return self._tuner.budget.fewest, self._tuner.budget.most
 
     def tested(self, arm: Arm) -> Tested:
         """After `run`, what an arm trained."""
@@ -68,35 +73,45 @@ class Comparison:
     def _first_seeds(self) -> list[int]:
         return self._seeds.test[: min(self._seeds.looks)]
 
-    def _new_tuner(self) -> Tuner:
-        seeds, plan = self._seeds, self._plan
-        tests_for_tie = plan.margin is not None
-        return Tuner(self._backend, self.arms, len(seeds.test), seeds.tuning, plan.max_runs, tests_for_tie)
+    def _new_tuner(self, validate: Validate | None = None) -> Tuner:
+        plan, looks, pilots = self._plan, list(self._seeds.looks), self._seeds.tuning
+        return Tuner(self._backend, self.arms, looks, pilots, plan.max_runs, plan.is_pooled, validate)
 
-    def _look(self, idea: Arm, n: int, share: float) -> PairedTest:
-        """The test on the first `n` seeds. The tuner never sees a test score."""
-        if len(self._scores[idea]) < n:
-            self._tuner.choose(self._seeds.test[:n], self._backend.validate)
-            self._score()
-        test = self._judge(idea, share)
-        makes_a_claim = test.verdict != NO_WIN or test.equivalent or test.non_inferior
-        if makes_a_claim and self._backend.refresh(self._tested_trials()):
-            self._score()
-            test = self._judge(idea, share)
-        return test
+    def _test(self, rule: Rule) -> dict[Arm, PairedTest]:
+        """Each idea's test. One that makes a claim rests on no run that may be stale."""
+        tests = self._score_and_judge(rule)
+        is_relied_on = self._plan.is_pooled or any(test.makes_a_claim for test in tests.values())
+        if is_relied_on and self._backend.refresh(self._tested_trials()):
+            return self._score_and_judge(rule)
+        return tests
+
+    def _room(self, tests: Mapping[Arm, PairedTest], to_interval: bool = False) -> dict[Arm, float]:
+        """For each arm on whose tuning a finding rests, how much it could gain before that changed."""
+        baseline, found = self.arms[0], {}
+        for idea, test in tests.items():
+            baseline_mean = mean_and_std(self._metric(idea, self._backend.task.metric).scores[0])[0]
+            for role, arm in (("baseline", baseline), ("idea", idea)):
+                if (room := room_for_tuning(test, role, baseline_mean, to_interval)) is not None:
+                    found[arm] = min(room, found.get(arm, math.inf))
+        return {} if self._plan.tuned else found
+
+    def _is_coarsely_tuned(self, tests: Mapping[Arm, PairedTest]) -> bool:
+        """Whether finer tuning could change a finding. More seeds may settle that."""
+        allowances = [(self._tuner.allowance(arm), room) for arm, room in self._room(tests).items()]
+        return any(found.gain is not None and found.exceeds(room) for found, room in allowances)
 
     def _tested_trials(self) -> list[Trial]:
         return [trial for arm in self.arms for trial in self.tested(arm).trials]
 
-    def _score(self) -> None:
+    def _score_and_judge(self, rule: Rule) -> dict[Arm, PairedTest]:
         trials = self._tested_trials()
         self._scores = {arm: [] for arm in self.arms}
         for trial, found in zip(trials, self._backend.test(trials), strict=True):
             self._scores[trial.arm].append(found)
-
-    def _judge(self, idea: Arm, share: float) -> PairedTest:
-        _, direction, scores, shared, _ = self._metric(idea, self._backend.task.metric)
-        return judge(scores[0], scores[1], direction, self._plan.margin, self._plan.min_effect, share, shared)
+        metrics = {idea: self._metric(idea, self._backend.task.metric) for idea in self.arms[1:]}
+        return {
+            idea: rule.judge(runs.scores, runs.direction, runs.shared_rows) for idea, runs in metrics.items()
+        }
 
     def _metric(self, idea: Arm, name: str) -> MetricRuns:
         direction = self._backend.directions[name]
@@ -112,7 +127,7 @@ class Comparison:
         scores = [np.array([own.by_metric[name] for own in arm], float) for arm in pair]
         return MetricRuns(name, direction, scores, shared)
 
-    def _paired(self, idea: Arm, alpha_share: float) -> PairedRuns:
+    def _paired(self, idea: Arm, rule: Rule) -> PairedRuns:
         baseline, plan = self.arms[0], self._plan
         main, *secondary = (self._metric(idea, name) for name in self._backend.directions)
         measured = self._backend.measure(self.tested(baseline), self.tested(idea))
@@ -126,8 +141,9 @@ class Comparison:
                 looks=list(plan.seeds.looks),
                 by_validation=True,
                 match=plan.match,
+                rounds=self._tuner.rounds,
             ),
-            rule=Rule(plan.margin, plan.min_effect, alpha_share),
+            rule=rule,
             shared_rows=main.shared_rows,
             secondary=secondary,
             checks=measured.checks,

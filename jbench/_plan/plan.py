@@ -20,6 +20,7 @@ class Plan:
 
     Attributes:
         ideas, grids: As the user gave them, by the name of their arm. The baseline's is "baseline".
+        is_pooled: Whether a study draws findings from its effects, even those too small for a verdict.
         labels: What a report is to call an arm, if not by its idea's own name.
     """
 
@@ -34,6 +35,7 @@ class Plan:
     max_runs: int | None = None
     tuned: bool = False
     worth: bool = False
+    is_pooled: bool = False
     labels: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:

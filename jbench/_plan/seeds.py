@@ -9,7 +9,7 @@ from typing import Any
 
 from jbench._stats import sequential
 from jbench._stats.paired import MAX_SEEDS
-from jbench._stats.power import MIN_SEEDS
+from jbench._stats.power import MIN_SEEDS, MIN_SEEDS_OF_T_TEST
 from jbench._support.errors import InputError, whole_number
 
 FIRST_TUNING_SEED = 1_000_000
@@ -75,9 +75,9 @@ def family_seeds(seeds: int | Sequence[int] | None, rows: int) -> Seeds:
     """By default 8, or 4 more at a time until the smallest p would pass even Bonferroni's correction."""
     if seeds is None:
         seeds = next(n for n in range(8, 64, 4) if rows * 2 ** (1 - n) < 0.05)
-    if len(listed := seed_list(seeds)) < MIN_SEEDS:
+    if len(listed := seed_list(seeds)) < MIN_SEEDS_OF_T_TEST:
         raise InputError(
-            f"With {len(listed)} seeds no row could reach p < 0.05. Use {MIN_SEEDS} or more, or leave seeds "
-            "out for a number that suits the rows."
+            f"With {len(listed)} seeds no row could reach p < 0.05. Use {MIN_SEEDS_OF_T_TEST} or more, or "
+            "leave seeds out for a number that suits the rows."
         )
     return choose_seeds(listed)

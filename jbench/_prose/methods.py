@@ -16,6 +16,7 @@ _TESTS = {
     "sign-flip, exact": "an exact sign-flip test of the paired differences",
     "sign-flip, sampled": "a sign-flip test of the paired differences, with 20,000 random flips",
     "sign, exact": "an exact sign test, in which a run that diverged loses its pair",
+    "t, over seeds": "a paired t-test, since the seeds were too few for an exact test",
     "t, over folds": "a t-test of the paired differences, with the folds as its samples",
     "t, over seeds and rows": "a paired t-test whose variance includes that of the test rows, by a jackknife",
     "permutation, exact": "an exact permutation test of the difference of the means",
@@ -160,20 +161,7 @@ def _tuning(evidence: Evidence) -> str:
     if evidence.protocol.by_halves:
         where = "on up to half of each setting's runs, which were then not tested"
     if evidence.idea.tuning.rates:
-        chosen = (
-            "For each arm and seed, we chose the learning rate by validation score. The rates tried were a "
-            "factor of 3 apart, with a random offset that the arms shared, and the range was extended "
-            "whenever the best rate was at its edge."
-        )
-        if evidence.idea.tuning.allowance:
-            chosen = (
-                "For each arm, we tried learning rates a factor of 5 apart on one seed, and finer ones "
-                "around the best on further seeds. We fitted one curve to all of its validation scores, with "
-                "an offset for each seed, and ran every seed near the curve's minimum. The search went on "
-                "while finer tuning could have changed the verdict, up to a limit on the runs."
-            )
-            if _has_later_scouts(evidence):
-                chosen += " Each group of eight or more seeds made this search for itself."
+        chosen = _search(evidence)
         if evidence.idea.tuning.settings or evidence.baseline.tuning.settings:
             chosen += f" We chose the other hyperparameters by validation score {where}, among {counts}."
     else:
@@ -185,12 +173,30 @@ def _tuning(evidence: Evidence) -> str:
             return f"Each arm had one configuration, which was not tuned{kept}."
     if evidence.task.scored_on == "validation":
         return chosen
-    return f"{chosen} Test scores played no part in tuning."
+    return f"{chosen} No configuration was chosen by its test scores."
 
 
-def _has_later_scouts(evidence: Evidence) -> bool:
-    """Only the first seed of a group tries rates that are a hundred times apart."""
-    return any(own.lrs[-1] > 100 * own.lrs[0] for own in evidence.baseline.tuning.rates[1:])
+def _search(evidence: Evidence) -> str:
+    """The search for the learning rate, as the release that made the report did it."""
+    allowance = evidence.idea.tuning.allowance
+    if allowance is None:
+        return (
+            "For each arm and seed, we chose the learning rate by validation score. The rates tried were a "
+            "factor of 3 apart, with a random offset that the arms shared, and the range was extended "
+            "whenever the best rate was at its edge."
+        )
+    if not allowance.by_neighbours:
+        return (
+            "For each arm, we tried learning rates a factor of 5 apart on one seed, and finer ones around "
+            "the best on further seeds. We fitted one curve to the validation scores of each group of 8 to "
+            "15 seeds, and ran every seed near that curve's minimum. The search went on while finer tuning "
+            "could have changed the verdict, up to a limit on the runs."
+        )
+    return (
+        "For each arm, we chose one learning rate by validation score, with a pattern search on its "
+        "logarithm. It began with learning rates a factor of 4 apart, and divided the gaps beside the best "
+        "one for as long as finer tuning could have changed the verdict, up to a limit on the runs."
+    )
 
 
 def _kept(evidence: Evidence) -> str:

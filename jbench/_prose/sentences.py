@@ -13,7 +13,7 @@ from jbench._prose import worth
 from jbench._runs.details import Pretrained
 from jbench._runs.table import ArmRuns, Doubt
 from jbench._stats.paired import BETTER, NO_WIN, WORSE
-from jbench._stats.power import seeds_to_see, unseen_failure_rate
+from jbench._stats.power import MIN_SEEDS, unseen_failure_rate
 from jbench._support.names import listed, plural
 
 _NOTABLE = 0.05  # a smaller saving is none
@@ -90,9 +90,10 @@ def seeds(evidence: Evidence) -> str:
         p += " as recorded"
     if not test.is_paired:
         return f"{len(evidence.baseline.scores)} baseline seeds against {evidence.n} others, unpaired; {p}"
+    method = " by a paired t-test" if test.test.startswith("t,") and evidence.n < MIN_SEEDS else ""
     tied = f" and tied on {test.ties}" if test.ties else ""
     stopped = ", corrected for stopping when the answer was clear" if len(looks) > 1 else ""
-    return f"the idea won on {test.idea_wins} of {plural(test.n_pairs, 'seed')}{tied}; {p}{stopped}"
+    return f"the idea won on {test.idea_wins} of {plural(test.n_pairs, 'seed')}{tied}; {p}{method}{stopped}"
 
 
 def power(evidence: Evidence) -> str | None:
@@ -119,9 +120,9 @@ def tuning(evidence: Evidence) -> str | None:
     if not (loser and allowance) or allowance.gain is None or evidence.test.delta_mean is None:
         return None
     if not allowance.gain:
-        return f"the {loser.role} scores alike at every rate"
-    gain, lrs = rates.amount(evidence.runs, allowance.gain), rates.next_lrs(allowance)
-    return f"a better rate could give the {loser.role} up to {gain}; the next to try would be {lrs}"
+        return f"no learning rate near the {loser.role}'s did better, beyond noise"
+    gain = rates.amount(evidence.runs, allowance.gain)
+    return f"a better learning rate could improve the {loser.role} by at most {gain}"
 
 
 def rare_failures(evidence: Evidence) -> str | None:
@@ -129,14 +130,13 @@ def rare_failures(evidence: Evidence) -> str | None:
         return None
     rate = unseen_failure_rate(evidence.n)
     return (
-        f"the idea could still fail on up to {100 * rate:.2g}% of seeds without these showing it; "
-        f"{seeds_to_see(rate / 2)} seeds would halve that"
+        f"{plural(evidence.n, 'seed')} cannot rule out that the idea fails in up to {100 * rate:.2g}% of runs"
     )
 
 
 def coverage(evidence: Evidence) -> str | None:
     """What the interval allows for, where that is not simply new data and new weights."""
-    shared, share = evidence.test.shared_rows, evidence.test.variance_from_rows
+    shared = evidence.test.shared_rows
     if evidence.test.ci95 is None:
         return None
     if shared is None:
@@ -148,7 +148,7 @@ def coverage(evidence: Evidence) -> str | None:
     used = f"all seeds are tested on the same {shared.rows:,} rows"
     if shared.folds:
         used = f"the seeds are tested on {len(set(shared.folds))} folds of {shared.test_rows:,} rows"
-    if share is not None and share <= 0.5:
+    if evidence.test.narrows_with_seeds:
         return f"{used}; more seeds would narrow the interval"
     return f"{used}, so more seeds will not narrow the interval much. More data would"
 
@@ -216,7 +216,10 @@ def next_step(evidence: Evidence) -> str | None:
     if evidence.verdict == BETTER and evidence.task.source == "track" and evidence.protocol.by_validation:
         if not evidence.challenges:
             return "pass challenge=True, to see whether size, work or a standard trick explains the win"
-        if any(own.outcome == challenges.UNDECIDED and own.rematch for own in evidence.challenges):
+        is_open = any(
+            played.outcome == challenges.UNDECIDED and played.rematch for played in evidence.challenges
+        )
+        if is_open and test.narrows_with_seeds:
             return f"use {2 * evidence.n} seeds or more, to settle the challenges that are undecided"
         if challenges.robust(evidence.challenges):
             return "try it on other tracks with jbench.suite, and at larger sizes with jbench.scale"
@@ -226,7 +229,8 @@ def next_step(evidence: Evidence) -> str | None:
     is_open = evidence.verdict == NO_WIN and not (test.equivalent or test.is_rounding or test.is_underpowered)
     if not is_open or (savings(evidence) and test.non_inferior):
         return None
-    if evidence.n < (needed := test.seeds_needed or 0) <= _FAR_APART * evidence.n:
+    needed = test.seeds_needed or 0
+    if test.narrows_with_seeds and evidence.n < needed <= _FAR_APART * evidence.n:
         return f"use about {needed} seeds, which would usually show an effect of the size seen here"
     reach = max(map(abs, test.ci95_rel_pct or [math.inf]))
     if test.equivalence or reach > _WIDEST_TIE:

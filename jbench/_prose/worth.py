@@ -43,9 +43,10 @@ def blunt_line(evidence: Evidence) -> str | None:
     gap = max(0.0, evidence.task.sign * (mean - evidence.task.floor))
     if gap >= 2 * visible:
         return None
+    remedy = "Use a harder track, or more seeds" if evidence.test.narrows_with_seeds else "Use a harder track"
     return (
-        f"the track is too blunt for this idea: a perfect model would gain {gap / abs(mean):.1%}, and these "
-        f"seeds need {visible / abs(mean):.1%} to show a gain. Use a harder track, or more seeds"
+        f"the track leaves too little room: a perfect model would gain {gap / abs(mean):.1%}, and these "
+        f"seeds need {visible / abs(mean):.1%} to show a gain. {remedy}"
     )
 
 

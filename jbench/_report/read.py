@@ -30,6 +30,7 @@ from jbench._runs.tuning import Tuning, lr_of
 from jbench._stats import unpaired
 from jbench._stats.mechanism import CheckOutcome, Claim
 from jbench._stats.paired import MAX_SEEDS, MIN_EFFECT, judge
+from jbench._stats.power import MIN_SEEDS, MIN_SEEDS_OF_T_TEST
 from jbench._stats.rows import SharedRows, n_folds
 from jbench._support.errors import InputError, is_number
 
@@ -134,6 +135,7 @@ def _rule(stated: dict[str, Any], is_paired: bool) -> Rule:
         min_effect=MIN_EFFECT if min_effect is None else min_effect,
         alpha_share=share if share and 1e-6 < share <= 1 else 1.0,
         is_paired=is_paired,
+        min_seeds=MIN_SEEDS_OF_T_TEST if stated.get("min_seeds") == MIN_SEEDS_OF_T_TEST else MIN_SEEDS,
     )
 
 

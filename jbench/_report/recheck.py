@@ -20,7 +20,7 @@ from jbench._stats.paired import ALPHA, BETTER, NO_WIN, WORSE, mean_and_std
 from jbench._stats.plateau import safest
 
 _ROUNDED_FACTOR = 1e-3  # the harness before jbench rounds the t factor of mde to 2.365
-_NEAR = math.log(6)  # a little over the step between the rates that scout
+_NEAR = math.log(6)  # a little over the step of the coarse search in jbench 0.4
 _FIGURES = ("delta_mean", "delta_rel_pct", "sd_diff", "mde", "mde_rel_pct", "mde_80", "mde_80_rel_pct")
 _COUNTS = (
     "idea_wins",
@@ -137,15 +137,19 @@ def _differing(report: Report, evidence: Evidence) -> Iterator[tuple[str, Any, A
 
 
 def _differing_rates(direction: str, arm: ArmRuns) -> Iterator[tuple[str, Any, Any]]:
-    """Each seed's rate must be its best by validation, or one near that or near the other seeds' rates.
+    """Each seed's learning rate must be one that the search behind the report could have chosen.
 
-    In a report without an allowance each seed searched alone, and may keep the safest rate that ties.
+    Today that is one which the seed has run. In jbench 0.4 it was near the seed's best or the other seeds'.
+    Before that each seed searched alone, and kept its best or the safest one that ties.
     """
+    allowance = arm.tuning.allowance
     for rates in arm.tuning.rates:
         losses = np.nan_to_num(rates.scores if direction == "lower" else -rates.scores, nan=np.inf)
         best = rates.lrs[losses == losses.min()]
         others = rates.lrs[[safest(losses)]]
-        if arm.tuning.allowance:
+        if allowance and allowance.by_neighbours:
+            others = rates.lrs
+        elif allowance:
             of_others = [other.chosen for other in arm.tuning.rates if other is not rates]
             landmarks = [*best, *of_others, arm.tuning.lr or best[0]]
             distances = np.abs(np.log(rates.lrs[:, None] / landmarks)).min(axis=1)

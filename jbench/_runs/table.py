@@ -13,6 +13,7 @@ from jbench._runs.tuning import Tuning, lr_of
 from jbench._stats import equivalent
 from jbench._stats.equivalent import Equivalent
 from jbench._stats.paired import BETTER, MIN_EFFECT, WORSE, PairedTest, judge, mean_and_std
+from jbench._stats.power import MIN_SEEDS_OF_T_TEST
 from jbench._stats.rows import SharedRows
 from jbench._stats.unpaired import judge_unpaired
 
@@ -86,6 +87,7 @@ class Protocol(NamedTuple):
         baseline_seeds: If they are not the idea's.
         match: "params" or "work", if the arms were given as much of it.
         by_halves: Whether up to half of each setting's runs made the choice, and only the others were tested.
+        rounds: How many batches of runs the tuning made, one after another.
     """
 
     seeds: Sequence[int] = ()
@@ -95,6 +97,7 @@ class Protocol(NamedTuple):
     baseline_seeds: Sequence[int] = ()
     match: str | None = None
     by_halves: bool = False
+    rounds: int | None = None
 
 
 class TableRead(NamedTuple):
@@ -114,6 +117,16 @@ class Rule(NamedTuple):
     min_effect: float = MIN_EFFECT
     alpha_share: float = 1.0
     is_paired: bool = True
+    min_seeds: int = MIN_SEEDS_OF_T_TEST
+
+    def judge(self, scores: Sequence[np.ndarray], direction: str, shared: SharedRows | None) -> PairedTest:
+        """`scores` are the baseline's and the idea's."""
+        baseline, idea = scores
+        if not self.is_paired:
+            return judge_unpaired(baseline, idea, direction, self.margin)
+        return judge(
+            baseline, idea, direction, self.margin, self.min_effect, self.alpha_share, shared, self.min_seeds
+        )
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -140,11 +153,7 @@ class PairedRuns:
     @functools.cached_property
     def test(self) -> PairedTest:
         """The test of the deciding metric."""
-        scores, direction = (self.baseline.scores, self.idea.scores), self.task.direction
-        margin, min_effect, share, is_paired = self.rule
-        if not is_paired:
-            return judge_unpaired(*scores, direction, margin)
-        return judge(*scores, direction, margin, min_effect, share, self.shared_rows)
+        return self.rule.judge([arm.scores for arm in self.arms], self.task.direction, self.shared_rows)
 
     @property
     def arms(self) -> tuple[ArmRuns, ArmRuns]:

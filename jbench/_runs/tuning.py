@@ -7,12 +7,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jbench._stats.paired import mean_and_std
-from jbench._stats.rate_curve import RateCurve, rounded
+from jbench._stats.paired import BETTER, WORSE, PairedTest, mean_and_std
+from jbench._stats.tuning_curve import TuningCurve
 from jbench._support.errors import is_number
 
 Config = Mapping[str, Any]
-_FURTHER = math.log(3)
+COARSE_STEP = 4  # the factor between the learning rates of a coarse search
+
+
+def rounded(lr: float) -> float:
+    return float(f"{lr:.3g}")
+
+
+def between(first: float, second: float, count: int) -> list[float]:
+    """Learning rates that divide a gap evenly on a logarithmic scale. Rounding may leave fewer."""
+    lrs = map(rounded, np.geomspace(first, second, count + 2)[1:-1])
+    return [lr for lr in dict.fromkeys(lrs) if lr not in (first, second)]
 
 
 def lr_of(config: Config) -> float | None:
@@ -67,39 +77,59 @@ class Effort(NamedTuple):
 
 
 class Allowance(NamedTuple):
-    """What finer tuning of the rate could still give an arm.
+    """What further tuning of the learning rate could gain for an arm.
 
     Attributes:
-        gain: In the metric's units. None if it has no bound, since a far better rate may be untried.
-        next_lrs: The rates that would show most about it.
+        gain: In the metric's units. It is 0 if it is within the noise, and None if it has no bound, since a
+            far better learning rate may be untried.
+        next_lrs: The learning rates to try next.
+        by_neighbours: Whether the runs beside the best gave it. In reports of jbench 0.4 a fitted curve did.
     """
 
     gain: float | None = None
     next_lrs: Sequence[float] = ()
+    by_neighbours: bool = False
 
     @staticmethod
-    def of(curve: RateCurve | None, chosen: Sequence[float]) -> "Allowance":
-        """For runs at the `chosen` rates."""
-        logs = np.log(chosen).tolist()
-        typical = statistics.median_low(logs)
-        if curve is None:
-            return Allowance(None, [rounded(typical - _FURTHER), rounded(typical + _FURTHER)])
-        if sides := curve.open_sides(typical):
-            beyond = {-1: curve.low - _FURTHER, 1: curve.high + _FURTHER}
-            return Allowance(None, [rounded(beyond[side]) for side in sides])
-        return Allowance(curve.allowance(logs), list(map(rounded, curve.probes(2))))
+    def of(curve: TuningCurve) -> "Allowance":
+        lrs = curve.lrs.tolist()
+        if sides := curve.open_sides():
+            further = {-1: lrs[0] / COARSE_STEP, 1: lrs[-1] * COARSE_STEP}
+            return Allowance(None, [rounded(further[side]) for side in sides], by_neighbours=True)
+        neighbours = [lr for lr in lrs[max(0, curve.best - 1) : curve.best + 2] if lr != curve.best_lr]
+        finer = [lr for neighbour in neighbours for lr in between(curve.best_lr, neighbour, 1)]
+        gain = curve.possible_gain()
+        return Allowance(0.0 if curve.is_negligible(gain) else gain, finer, by_neighbours=True)
 
-    def or_with(self, curve: RateCurve | None, chosen: Sequence[float], deficit: float) -> "Allowance":
-        """The larger of this and what another setting could give, which is now behind by `deficit`.
+    @staticmethod
+    def of_other_setting(curve: TuningCurve, deficit: float) -> "Allowance":
+        """What a setting could gain over the chosen one, which is now ahead of it by `deficit`."""
+        found = Allowance.of(curve)
+        gain = curve.gain_past_end(COARSE_STEP) if found.gain is None else found.gain
+        return found._replace(gain=max(0.0, gain - max(0.0, deficit)) if deficit < math.inf else 0.0)
 
-        There may be many settings, so each counts with less confidence.
-        """
-        if self.gain is None or curve is None or math.isnan(deficit):
-            return self
-        logs = np.log(chosen).tolist()
-        beyond = map(curve.gain_beyond, curve.open_sides(statistics.median_low(logs)))
-        gain = max([curve.allowance(logs, confidence=0.75), *beyond]) - max(deficit, 0)
-        return Allowance(gain, Allowance.of(curve, chosen).next_lrs) if gain > self.gain else self
+    @property
+    def bound(self) -> float:
+        return math.inf if self.gain is None else self.gain
+
+    def exceeds(self, room: float) -> bool:
+        return self.bound > 0 and self.bound >= room
+
+
+def room_for_tuning(
+    test: PairedTest, role: str, baseline_mean: float | None, to_interval: bool = False
+) -> float | None:
+    """How much the arm in this role could gain before the test's finding is gone. None if none rests on it.
+
+    For the loser that is the gap between the arms' means, or with `to_interval` the interval's nearer end.
+    """
+    rooms = []
+    if test.verdict == (BETTER if role == "baseline" else WORSE):
+        gap = math.inf if test.delta_mean is None else abs(test.delta_mean)
+        rooms.append(min(map(abs, test.ci95)) if to_interval and test.ci95 else gap)
+    if test.equivalence and (test.equivalent or (test.non_inferior and role == "baseline")):
+        rooms.append(test.equivalence["margin"] * abs(baseline_mean or 0))
+    return min(rooms, default=None)
 
 
 class Tuning(NamedTuple):

@@ -1,77 +1,73 @@
-"""How many runs a search makes at least and at most, and how a limit on them is shared out."""
+"""How many runs a search makes at most, and how a limit on them is shared out."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from jbench._backends.protocol import Arm
-from jbench._search import groups
+from jbench._backends.protocol import Arm, Backend
+from jbench._search.rates import WIDE_RATES, WIDE_ROUNDS
 from jbench._search.settings import most_settings
 from jbench._spec.signature import identity_of, without_lr
 from jbench._support.errors import InputError
 
-_SPARE = 16  # for an arm's first setting, in each group of seeds
-_REFINING_FOR_EACH_SEED = 3
-_SPARE_WHILE_CHOOSING = 12  # for each further setting, likewise
+_WIDE = 4  # rounds are wide if the backend can run all seeds at this many learning rates at once
+_SPARE_RUNS = 16  # of the search at one setting, for each seed
+_USUAL_SEEDS = 8
 
 
 class Budget(NamedTuple):
     """The runs of one comparison.
 
     Attributes:
-        needed: The most that it cannot do without, which are one for each seed, setting and listed rate.
-        first, further: The spare runs for an arm's first setting, and for each of its others.
-        refining: The spare runs for each arm once its setting is chosen, on top of those that it has left.
-        most: All of those together.
+        is_wide: Whether a round is to hold all seeds at several learning rates.
+        spare_runs: Those that the search at one setting may make, besides one for each seed and listed rate.
+        fewest, most: Of all arms together.
     """
 
-    needed: int
-    first: int
-    further: int
-    refining: int
+    is_wide: bool
+    spare_runs: int
+    fewest: int
     most: int
 
 
 def plan(
-    listed: Mapping[Arm, Sequence[float]], n_seeds: int, n_pilots: int, max_runs: int | None, reserved: int
+    backend: Backend,
+    listed: Mapping[Arm, Sequence[float]],
+    looks: Sequence[int],
+    n_pilots: int,
+    max_runs: int | None,
 ) -> Budget:
-    """`listed` has each arm's listed rates, if any. `reserved` runs are the backend's own."""
+    """`listed` has each arm's listed learning rates, if any, and `looks` the rising numbers of test seeds."""
     arms = list(listed)
-    settings = {arm: most_settings(arm, arms) for arm in arms}
-    n_choosing = n_pilots or n_seeds
-    needed = reserved + sum(
-        _configurations(arm, listed[arm], settings[arm]) * n_choosing + n_seeds * bool(n_pilots)
-        for arm in arms
-    )
-    n_further = sum(settings.values()) - len(arms)
-    choosing_groups = 1 if n_pilots else groups.count(n_seeds)
-    first = _SPARE * choosing_groups + n_choosing
-    further = _SPARE_WHILE_CHOOSING * choosing_groups + n_choosing // 2
-    refining = _REFINING_FOR_EACH_SEED * n_seeds
-    if any(listed.values()):  # no rate is scouted, and none is added to those that the user gave
-        first = further = 0
-        refining = 0 if all(arm.space.given_lrs for arm in arms) else refining + 6 * n_choosing
-    else:  # the groups that form once the pilots have chosen
-        refining += _SPARE * (groups.count(n_seeds) - choosing_groups)
+
+    def needed(n_settings: Mapping[Arm, int], n_seeds: int) -> int:
+        n_configs = sum(_n_configs(arm, listed[arm], n_settings[arm]) for arm in arms)
+        return n_configs * n_pilots + len(arms) * n_seeds if n_pilots else n_configs * n_seeds
+
+    in_grids = {arm: len(arm.space.settings) for arm in arms}
+    with_extras = {arm: most_settings(arm, arms) for arm in arms}
+    runs_at_each_rate = max(in_grids.values()) * max(_USUAL_SEEDS, n_pilots or looks[0])
+    is_wide = max_runs is None and backend.parallel_runs >= _WIDE * runs_at_each_rate
+    n_seeds, n_searches = max(_USUAL_SEEDS, n_pilots + looks[-1]), sum(with_extras.values())
+    spare_runs = _SPARE_RUNS * n_seeds
+    if all(arm.space.given_lrs for arm in arms):
+        spare_runs = 0
+    elif is_wide:
+        spare_runs = (len(looks) + bool(n_pilots)) * (WIDE_ROUNDS + 1) * WIDE_RATES * n_seeds
+    reserved = backend.guard_runs + needed(with_extras, looks[-1])
     if max_runs is not None:
-        if max_runs < needed:
+        if max_runs < reserved:
             raise InputError(
-                f"max_runs is {max_runs}, but these seeds and grids need {needed} runs before any rate is "
-                "tuned. Raise it, or use fewer seeds. If both arms are tuned already, pass tuned=True."
+                f"max_runs is {max_runs}, but these seeds and grids need {reserved} runs before any learning "
+                "rate is tuned. Raise it, or use fewer seeds. If both arms are tuned already, pass "
+                "tuned=True."
             )
-        spare = max_runs - needed
-        further = min(further, spare // (2 * len(arms) + n_further))
-        first = min(first, (spare - n_further * further) // len(arms))
-        refining = min(refining, (spare - n_further * further) // len(arms) - first)
-    return Budget(
-        needed, first, further, refining, needed + len(arms) * (first + refining) + n_further * further
-    )
+        spare_runs = min(spare_runs, (max_runs - reserved) // n_searches)
+    return Budget(is_wide, spare_runs, needed(in_grids, looks[0]), reserved + n_searches * spare_runs)
 
 
-def _configurations(arm: Arm, lrs: Sequence[float], n_settings: int) -> int:
+def _n_configs(arm: Arm, lrs: Sequence[float], n_settings: int) -> int:
     if not arm.space.lists_rates:
         return n_settings * max(1, len(lrs))
-    rates: dict[object, int] = {}
-    for config in arm.space.configs:
-        setting = identity_of(without_lr(config))
-        rates[setting] = rates.get(setting, 0) + 1
-    return len(arm.space.configs) + (n_settings - len(rates)) * max(rates.values())
+    n_rates = Counter(identity_of(without_lr(config)) for config in arm.space.configs)
+    return len(arm.space.configs) + (n_settings - len(n_rates)) * max(n_rates.values())

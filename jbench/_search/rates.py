@@ -1,231 +1,240 @@
-"""Finding a rate that nobody has listed: scout widely on one seed, close in on a few, then run them all.
+"""The search for a learning rate that nobody has listed.
 
-A seed's tested run is chosen by the fitted curve, and not by its own score. Otherwise an arm would gain
-from the luck of each further run, and the loser of a comparison gets more of those.
+It is a pattern search (Hooke and Jeeves, 1961) in the logarithm of the learning rate:
 
-An error of tuning that seeds share looks like an effect to a paired test. So each seed has a fine grid of
-rates of its own, a close verdict has every seed add to the curve, and many seeds search in `groups`. What is
-left of that error is counted in the allowance.
+1. The coarse search tries learning rates 4 times apart, and goes on past an end that may hide a better one.
+2. A refinement divides the two gaps beside the best learning rate. Where noise hides what that could gain, it
+   compares the same learning rates on more seeds instead.
+3. The final runs train every seed at the best learning rate.
+
+The tuner asks for further refinements while they could change the verdict. Learning rates are compared on a
+fixed share of the seeds, so with more seeds the error of tuning shrinks as fast as the verdict's interval.
 """
 
 import dataclasses
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
+from jbench._runs.tuning import COARSE_STEP, Allowance, between, rounded
 from jbench._search.rounds import Search
 from jbench._search.runs import RateSearch
-from jbench._search.spares import GOLDEN
-from jbench._spec.signature import Config
-from jbench._stats.rate_curve import RateCurve, rounded
-from jbench._support.seeding import words
+from jbench._stats.paired import outliers
+from jbench._stats.tuning_curve import TuningCurve
 
-_STEP = math.log(5)  # between the rates that scout
-_FEWEST_SCOUTS = 4
-_REACH, _REACH_IF_FLAT = 7, 3  # steps past either end of the first rates
-_MOST_HALVINGS = 4
-_CLEAR = 3  # times the noise
-_FAILED = 5  # times the noise
-_MOST_PROBED = 4  # seeds
-_FINE_STEPS = _STEP / np.array([8, 16, 32, 64])  # between the rates at which one seed may be tested
-_FINE_COST = 0.2  # times the noise
+WIDE_RATES, WIDE_ROUNDS = 8, 4  # the learning rates in a wide round, and the most such rounds
+_USUAL_STEPS, _MOST_STEPS = 3, 8  # of the coarse search, to either side
+_COARSE, _FIRST, _CLOSE = 1, 3, 6  # of every 8 seeds, those on which each stage compares learning rates
+_CLEAR_GAIN = 3  # standard errors: a smaller possible gain calls for more seeds, and not for finer steps
+_RETRIES = 4  # each at half of the learning rate before
 
 
-def first_rates(lrs: Sequence[float], seed: int) -> list[float]:
-    """Logarithms that span a track's `lrs`. They are shifted at random, and alike in every arm."""
-    low, high = math.log(min(lrs)), math.log(max(lrs))
-    count = max(_FEWEST_SCOUTS, 1 + math.ceil((high - low) / _STEP))
-    shift = (int(words(seed, "ladder")[0]) / 2**32 - 0.5) / 2
-    return [(low + high) / 2 + _STEP * (index - (count - 1) / 2 + shift) for index in range(count)]
+def around(centre: float, steps: int = 1) -> list[float]:
+    """Coarse learning rates to both sides, with the nearest first."""
+    return [rounded(centre * COARSE_STEP**step) for step in sorted(range(-steps, steps + 1), key=abs)]
 
 
-def _fine_step(curve: RateCurve) -> float:
-    """All seeds lose a little by not being at the bottom, so in a narrow valley the step is smaller."""
-    for step in _FINE_STEPS:
-        rates = (curve.best + step * np.array([-0.29, 0, 0.29])).clip(curve.low, curve.high)
-        below, least, above = curve.excess(rates)  # at one standard deviation of a seed's rate
-        if (below + above) / 2 - least <= _FINE_COST * curve.least_noise:
-            break
-    return step
+def usual_range(centre: float, lrs: Sequence[float]) -> list[float]:
+    """The coarse search of an arm about which nothing is known. It spans all of a track's `lrs`."""
+    furthest = max(abs(math.log(lr / centre, COARSE_STEP)) for lr in lrs)
+    return around(centre, max(_USUAL_STEPS, math.ceil(furthest)))
 
 
 @dataclasses.dataclass(eq=False)
 class FreeSearch(RateSearch):
-    """Rates are logarithms here, but for those that are run. Each seed's first run is not one of the `spare`.
+    """A search that chooses the learning rates to try.
 
     Attributes:
-        start: The rates that the first seed tries.
-        is_wide: Whether it looks further on both sides even if those rates show a valley.
+        start: The first ones of its coarse search, with the likeliest first.
+        full_range: Those that it must have tried before its arm can lose.
+        is_wide: Whether a round of many runs costs little more than one run. Each then has all the seeds.
     """
 
     start: Sequence[float]
-    is_wide: bool = True
-    _covered: list[int] = dataclasses.field(default_factory=list)
-    _n_rounds: int = 0
-    _tolerance: float = math.inf
-    _spread: float = 0.0
+    full_range: Sequence[float]
+    is_wide: bool
+    _seeds: list[int] = dataclasses.field(default_factory=list)  # the pilots, if any, and the test seeds
+    _n_seeds: int = 0  # of the pilots, and later of the test seeds
+    _choosing: list[int] = dataclasses.field(default_factory=list)  # those that compare learning rates
+    _is_losing: bool = False
 
     def cover(self, seeds: Sequence[int]) -> Search[None]:
-        if not (new := [seed for seed in seeds if seed not in self._covered]):
+        is_first = not self._seeds
+        if set(seeds) <= set(self._seeds):
             return
-        if not self._covered:
-            yield from self._scout(new[0])
-            yield from self._close_in(new)
-        self._covered += new
-        yield from self._settle(new, self.curve.least_noise / 4 if self.curve else 0)
+        self._seeds = list(dict.fromkeys([*self._seeds, *seeds]))
+        self._n_seeds = len(seeds)
+        if self.is_wide:
+            yield from self._wide_rounds()
+            return
+        if is_first:
+            yield from self.search_coarsely(seeds)
+            self._add_choosing(seeds[: _share(_FIRST, len(seeds))])
+            yield from self._compare_closely(self._finer(1))
+        yield from self._final_runs()
+        yield from self._retry_failures()
 
-    def refine(self, seeds: Sequence[int], least_gain: float) -> Search[None]:
-        self._n_rounds += 1
-        probed = np.roll(seeds, self._n_rounds)  # so that a seed tries the other side next
-        yield from self._probe(probed[: max(2, self.spare - len(seeds))].tolist(), 1)
-        yield from self._settle(seeds, least_gain)
+    def search_coarsely(self, seeds: Sequence[int]) -> Search[None]:
+        self._add_choosing(seeds[: _share(_COARSE, len(seeds))])
+        lrs = self.start
+        while (yield from self._compare(lrs)):
+            lrs = self._past_open_ends(1)
 
-    def chosen(self, seed: int) -> float:
-        """The nearest to the curve's bottom, of the seed's runs that did not fail."""
-        errors = {lr: self._error(seed, lr) for lr in sorted(self.scores[seed])}
-        least = min(errors.values())
-        if len(errors) == 1 or math.isinf(least) or self.curve is None:
-            return min(errors, key=errors.__getitem__)
-        sound = [lr for lr, error in errors.items() if error - least <= self._tolerance and error < math.inf]
-        distances = np.abs(np.log(sound) - self.curve.best)
-        return sound[np.lexsort([distances, self.curve.excess(np.log(sound))])[0]]
+    def refine(self) -> Search[None]:
+        if self.is_wide:
+            return
+        curve = self.curve()
+        if untried := self._untried_far_away():
+            yield from self._glance_at(untried)
+        elif self._lacks_seeds() and curve.possible_gain() <= _CLEAR_GAIN * curve.standard_error:
+            self._add_choosing(self._seeds[: _share(_CLOSE, self._n_seeds)])
+            yield from self._compare_closely([])
+        elif self.allowance().gain:
+            yield from self._compare_closely(self._finer(1))
+        yield from self._final_runs()
 
-    def unseen_rates(self) -> list[float]:
-        """If the scout has not finished: a rate past each end of its own that is as good as the best."""
-        scout = next(iter(self.scores))
-        lrs = sorted(self.scores[scout])
-        if len(lrs) >= len(self.start) + 2 and not self._further(scout, False):
-            return []
-        errors = [self._error(scout, lr) for lr in lrs]
-        ends = ((errors[0], math.log(lrs[0]) - _STEP), (errors[-1], math.log(lrs[-1]) + _STEP))
-        return [rounded(log_lr) for error, log_lr in ends if error <= min(errors) + self._spread]
+    def widen_before_losing(self) -> None:
+        self._is_losing = True
 
-    def at(self, setting: Config, spare: int) -> "FreeSearch":
-        if self.curve is None:
-            return FreeSearch(self.arm, setting, self.sign, spare, self.start)
-        start = [self.curve.best + step * _STEP / 2 for step in (-1, 0, 1)]
-        return FreeSearch(self.arm, setting, self.sign, spare, start, is_wide=False)
+    def curve(self) -> TuningCurve:
+        """Of the choosing seeds alone, since the others have only run where the best once was."""
+        choosing = set(self._choosing)
+        errors = {
+            lr: {seed: error for seed, error in by_seed.items() if seed in choosing}
+            for lr, by_seed in self.errors.items()
+        }
+        curve = TuningCurve.of(errors, self._best_on(self._choosing))
+        return curve.smoothed(len(choosing)) if len(choosing) > _FIRST else curve
 
-    def _try(self, wanted: Iterable[tuple[int, float]]) -> Search[bool]:
-        """Run as many of these seeds and rates as there are spare runs for."""
-        allowed: dict[tuple[int, float], None] = {}
-        started = set(self.scores)
-        for seed, log_lr in wanted:
-            lr = rounded(log_lr)
-            is_new = lr not in self.scores.get(seed, ()) and (seed, lr) not in allowed
-            if is_new and (seed not in started or (self.spare > 0 and not self.is_pointless)):
-                self.spare -= seed in started
-                started.add(seed)
-                allowed[seed, lr] = None
-        return (yield from self._run(allowed))
-
-    def _scout(self, seed: int) -> Search[None]:
-        middle = np.mean(self.start)
-        yield from self._try((seed, own) for own in sorted(self.start, key=lambda own: abs(own - middle)))
-        yield from self._widen(self.is_wide)
-
-    def _widen(self, in_any_case: bool = False) -> Search[None]:
-        scout = next(iter(self.scores))
-        while (yield from self._try((scout, own) for own in self._further(scout, in_any_case))):
-            in_any_case = False
-
-    def _further(self, seed: int, in_any_case: bool) -> list[float]:
-        """One step past each end of the scout's rates at which a better one may lie.
-
-        Rates too low to learn all score alike, and so do rates that kill the network. A curve may also have
-        two valleys. So an end counts as closed only if it is clearly worse than the best, and rising.
-        """
-        lrs = sorted(self.scores[seed])
-        errors = np.array([self._error(seed, lr) for lr in lrs])
-        best, clear = errors.min(), _CLEAR * self.curve.most_noise if self.curve else 0.0
-        has_not_learned = best >= self.sign * self.constant - clear
-        found = []
-        for end, inner, step in ((0, 1, -_STEP), (-1, -2, _STEP)):
-            further = math.log(lrs[end]) + step
-            past = max(min(self.start) - further, further - max(self.start)) / _STEP
-            is_usable = end == 0 or (errors[-1] < math.inf and errors[-1] <= errors[0] + clear)
-            if len(lrs) == 1 or (errors[end] == best and errors[inner] > best) or math.isinf(best):
-                is_open = past < _REACH + 0.5 and is_usable
-            else:
-                is_falling = errors[end] < errors[inner] - clear
-                is_flat = errors[end] <= best + clear or has_not_learned
-                is_open = past < _REACH_IF_FLAT + 0.5 and is_usable and (is_falling or is_flat)
-            if is_open or (in_any_case and (end == 0 or errors[-1] < math.inf)):
-                found.append(further)
+    def allowance(self) -> Allowance:
+        curve = self.curve()
+        found = Allowance.of(curve)
+        if self.is_wide or found.gain is None or self.ignores_lr:
+            return found
+        if self._is_losing and (untried := self._untried_far_away()) and self._affordable(untried, [0]):
+            return found._replace(gain=None, next_lrs=untried)
+        if self._lacks_seeds():  # so the gain may be as large as the noise hides
+            return found._replace(gain=max(curve.possible_gain(), curve.standard_error))
         return found
 
-    def _close_in(self, seeds: Sequence[int]) -> Search[None]:
-        """Pairs of runs around the bottom, a seed at a time, until it is known to within the noise."""
-        fewest = 2 if self.is_wide else 0
-        for count, seed in enumerate(seeds[:_MOST_PROBED] if self.is_wide else seeds[1:_MOST_PROBED]):
-            curve = self.curve
-            if curve is None or (count >= fewest and curve.excess([curve.best])[0] <= curve.most_noise):
+    def _wide_rounds(self) -> Search[None]:
+        """Rounds cost alike whatever they hold, so it refines until nothing is left to gain."""
+        self._add_choosing(self._seeds)
+        if self.errors:
+            lrs = sorted(self.errors, key=lambda lr: abs(math.log(lr / self.best)))[:WIDE_RATES]
+        else:
+            lrs = list(dict.fromkeys([*self.full_range, *around(self.start[0], WIDE_RATES)[:WIDE_RATES]]))
+        for _ in range(WIDE_ROUNDS):
+            yield from self._compare(lrs)
+            further = self._past_open_ends(WIDE_RATES // 2)
+            if not further and not self.allowance().gain:
                 return
-            if self.spare < count + 3:  # each of these seeds may need one more, at the best rate
+            n_gaps = len(self._neighbours())
+            lrs = further + self._finer((WIDE_RATES - len(further)) // n_gaps)
+
+    def _compare(self, lrs: Sequence[float]) -> Search[bool]:
+        """Run the choosing seeds at these learning rates, and update the best. False if no run was made."""
+        runs = self._affordable(lrs, self._choosing)
+        yield from self._run(runs)
+        self.best = self.curve().best_lr
+        return bool(runs)
+
+    def _compare_closely(self, finer: Sequence[float]) -> Search[None]:
+        """Then move on while a neighbour is better, so that the best ends between two that were run."""
+        yield from self._compare([self.best, *(finer or self._neighbours())])
+        while (yield from self._compare(self._neighbours() + self._past_the_best())):
+            pass
+
+    def _glance_at(self, lrs: Sequence[float]) -> Search[None]:
+        """As in the coarse search. Only a learning rate that looks better is run on the other seeds."""
+        yield from self._run(self._affordable(lrs, self._choosing[: _share(_COARSE, self._n_seeds)]))
+        curve = self.curve()
+        better = [lr for lr, excess in zip(curve.lrs.tolist(), curve.excess, strict=True) if excess < 0]
+        yield from self._compare_closely([lr for lr in better if lr in lrs])
+
+    def _final_runs(self) -> Search[None]:
+        yield from self._run(self._missing([self.best], self._seeds))
+
+    def _retry_failures(self) -> Search[None]:
+        """If some seeds fail at the best learning rate and not at a lower one, all seeds choose again."""
+        errors = self.errors_at(self.best, self._seeds)
+        is_finite = np.isfinite(errors)
+        is_sound = is_finite & (outliers(errors) <= 0)
+        failed = [seed for seed, sound in zip(self._seeds, is_sound, strict=True) if not sound]
+        if not (failed and is_sound.any()):
+            return
+        lr = self.best
+        for _ in range(_RETRIES):
+            lr = rounded(lr / 2)
+            if not self._affordable([lr], self._seeds):
                 return
-            yield from self._probe([seed], 2)
+            yield from self._run(self._missing([lr], failed + self._choosing[:1]))
+            retried = self.errors_at(lr, failed)
+            if retried.max() < errors[~is_sound].min():
+                self._add_choosing(failed)
+                yield from self._compare([lr])
+                yield from self._compare_closely([])
+                yield from self._final_runs()
+                return
+            if is_finite.all():  # a seed that is only hard gets worse at lower learning rates
+                return
 
-    def _probe(self, seeds: Sequence[int], each: int) -> Search[None]:
-        if self.curve and seeds:
-            rates = self.curve.probes(each * len(seeds))
-            yield from self._try(zip(np.repeat(seeds, each).tolist(), rates, strict=True))
-            yield from self._widen()  # now that the noise is better known
+    def _add_choosing(self, seeds: Sequence[int]) -> None:
+        self._choosing = list(dict.fromkeys([*self._choosing, *seeds]))
 
-    def _settle(self, seeds: Sequence[int], least_gain: float) -> Search[None]:
-        """Run each seed near the bottom, unless it has a run that is about as good."""
-        targets = {seed: self._target(seed) for seed in seeds}
-        yield from self._try(own for own in targets.items() if self._gain(*own) > least_gain)
-        wall = self.curve.wall if self.curve else math.inf  # those runs may have moved it
-        yield from self._try(
-            (seed, self._target(seed)) for seed in seeds if math.log(self.chosen(seed)) >= wall
-        )
-        yield from self._rescue(seeds)
+    def _lacks_seeds(self) -> bool:
+        return not set(self._seeds[: _share(_CLOSE, self._n_seeds)]) <= set(self._choosing)
 
-    def _rescue(self, seeds: Sequence[int]) -> Search[None]:
-        """Halve the rate of each seed that failed, as long as it still fails and that makes it no worse."""
-        lrs = {seed: self.chosen(seed) for seed in self._failed(seeds)}
-        for _ in range(_MOST_HALVINGS):
-            halves = {seed: rounded(math.log(lr / 2)) for seed, lr in lrs.items()}
-            yield from self._try((seed, math.log(lr)) for seed, lr in halves.items())
-            ran = [seed for seed, lr in halves.items() if lr in self.scores[seed]]
-            lrs = {
-                seed: halves[seed]
-                for seed in self._failed(ran)
-                if self._error(seed, halves[seed]) <= self._error(seed, lrs[seed])
-            }
+    def _affordable(self, lrs: Sequence[float], seeds: Sequence[int]) -> list[tuple[float, int]]:
+        """The missing runs of as many of these as leave enough for the final runs."""
+        started = set().union(*self.errors.values())
+        room = 0 if self.ignores_lr else self.spare_runs - len(started - set(self._choosing))
+        room = max(0, room) + len(set(seeds) - started)
+        runs: list[tuple[float, int]] = []
+        for lr in dict.fromkeys(lrs):
+            missing = self._missing([lr], seeds)
+            if len(runs) + len(missing) <= room:
+                runs += missing
+        return runs
 
-    def _target(self, seed: int) -> float:
-        """The seed's own rate that is nearest to the bottom."""
-        if (curve := self.curve) is None:
-            return math.log(self.chosen(next(iter(self.scores))))
-        if curve.ends_in_cliff:
-            return curve.best
-        shift = GOLDEN * self._covered.index(seed)
-        step = _fine_step(curve)
-        nearest = step * (round(curve.best / step - shift) + shift)
-        return min(max(nearest, curve.low), curve.high)
+    def _neighbours(self) -> list[float]:
+        lrs = sorted(self.errors)
+        index = lrs.index(self.best)
+        return lrs[max(0, index - 1) : index] + lrs[index + 1 : index + 2]
 
-    def _gain(self, seed: int, log_lr: float) -> float:
-        if seed not in self.scores:
-            return math.inf
-        if self.curve is None:
-            return 0.0
-        now, then = self.curve.excess([math.log(self.chosen(seed)), log_lr])
-        return now - then
+    def _finer(self, count: int) -> list[float]:
+        """This many learning rates in each gap beside the best."""
+        return [lr for neighbour in self._neighbours() for lr in between(self.best, neighbour, count)]
 
-    def _failed(self, seeds: Sequence[int]) -> list[int]:
-        """Those whose run diverged, or fell short of the others by half of what a good rate gains.
+    def _untried_far_away(self) -> list[float]:
+        required = self.full_range if self._is_losing else ()
+        lowest, highest = min(self.errors), max(self.errors)
+        untried = [lr for lr in required if not lowest / 1.1 < lr < highest * 1.1]
+        return untried or self._past_open_ends(1)
 
-        A second try is a gain in itself where runs are erratic. A limit that followed the seeds' spread would
-        give that gain to one arm and not to the other, by chance.
-        """
-        errors = {seed: self._error(seed, self.chosen(seed)) for seed in self._covered}
-        finite = np.array([error for error in errors.values() if error < math.inf])
-        if self.curve is None or not len(finite):
-            return []
-        self._spread = 1.48 * float(np.median(np.abs(finite - np.median(finite))))
-        noise = min(self.curve.most_noise, self._spread or math.inf)  # the failures inflate the fitted noise
-        self._tolerance = max(_FAILED * noise, self.curve.depth / 2)
-        usual = np.quantile(finite, 0.25)
-        return [seed for seed in seeds if self._error(seed, self.chosen(seed)) > usual + self._tolerance]
+    def _past_the_best(self) -> list[float]:
+        ends = {-1: min(self.errors), 1: max(self.errors)}
+        return [lr for side, end in ends.items() if end == self.best for lr in self._past(side, 1)]
+
+    def _past_open_ends(self, count: int) -> list[float]:
+        """An end is closed if it is clearly worse than the best, and the error is not falling towards it."""
+        curve = self.curve()
+        has_learned = not min(self.errors[self.best].values()) >= self.constant_error
+        lrs = []
+        for side, end, inner in ((-1, 0, 1), (1, -1, -2)):
+            is_falling = len(curve.lrs) > 1 and curve.excess[end] < curve.excess[inner] / 2
+            is_closed = curve.is_clearly_worse(end) and not is_falling and has_learned
+            has_diverged = min(self.errors[curve.lrs[end]].values()) == math.inf
+            if not is_closed and not (side == 1 and has_diverged):
+                lrs += self._past(side, count)
+        return lrs
+
+    def _past(self, side: int, count: int) -> list[float]:
+        end = min(self.errors) if side < 0 else max(self.errors)
+        lrs = [rounded(end * COARSE_STEP ** (side * step)) for step in range(1, count + 1)]
+        return [lr for lr in lrs if abs(math.log(lr / self.start[0], COARSE_STEP)) < _MOST_STEPS + 0.5]
+
+
+def _share(eighths: int, n_seeds: int) -> int:
+    return max(eighths, math.ceil(eighths * n_seeds / 8))

@@ -1,7 +1,6 @@
 """What an arm's search tried and chose, as a report keeps it."""
 
-import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -23,36 +22,40 @@ def of(
         configs=[describe.config(trial.config) for trial in tested.trials],
     )
     if isinstance(by_seed[0], ListedSearch):
-        sweep = [own for search in settings.tried for own in _by_rate(search, settings.seeds)]
+        sweep = _by_rate(settings.tried, set(settings.seeds))
         effort = Effort(len(sweep), len(space.configs), space.is_given)
-        return chosen._replace(sweep=sweep, tried=[own.config for own in sweep], effort=effort)
+        return chosen._replace(sweep=sweep, tried=[scores.config for scores in sweep], effort=effort)
     has_choice = len(settings.tried) > 1 or pilot_seeds
+    all_seeds = {*pilot_seeds, *seeds}
     return chosen._replace(
-        sweep=[own for search in dict.fromkeys(by_seed) for own in _by_rate(search, search.scores)],
-        tried=[own.config for search in settings.tried for own in _by_rate(search, search.scores)],
+        sweep=_by_rate(dict.fromkeys(by_seed), all_seeds),
+        tried=[scores.config for scores in _by_rate(settings.tried, all_seeds)],
         rates=list(map(_of_seed, by_seed, seeds)),
         pilot_rates=[_of_seed(by_seed[0], seed) for seed in pilot_seeds],
-        settings=[_of_setting(settings, search) for search in settings.tried] if has_choice else [],
+        settings=[_at(search, search.best, settings.seeds) for search in settings.tried]
+        if has_choice
+        else [],
         effort=Effort(len(settings.tried), len(space.settings), space.is_given),
     )
 
 
-def _by_rate(search: RateSearch, seeds: Iterable[int]) -> list[ConfigScores]:
-    scores: dict[float, list[float]] = {}
-    for seed in seeds:
-        for lr, score in search.scores[seed].items():
-            scores.setdefault(lr, []).append(score)
+def _by_rate(searches: Iterable[RateSearch], seeds: Collection[int]) -> list[ConfigScores]:
     return [
-        ConfigScores.of(describe.config(search.config(lr)), np.array(scores[lr])) for lr in sorted(scores)
+        _at(search, lr, [seed for seed in search.errors[lr] if seed in seeds])
+        for search in searches
+        for lr in sorted(search.errors)
     ]
 
 
+def _at(search: RateSearch, lr: float, seeds: Sequence[int]) -> ConfigScores:
+    return ConfigScores.of(describe.config(search.config(lr)), _scores(search, search.errors_at(lr, seeds)))
+
+
 def _of_seed(search: RateSearch, seed: int) -> RateScores:
-    lrs, scores = np.array(sorted(search.scores[seed].items())).T
-    return RateScores(lrs, scores, search.chosen(seed))
+    lrs = [lr for lr in sorted(search.errors) if seed in search.errors[lr]]
+    errors = np.array([search.errors[lr][seed] for lr in lrs])
+    return RateScores(np.array(lrs), _scores(search, errors), search.best)
 
 
-def _of_setting(settings: SettingSearch, search: RateSearch) -> ConfigScores:
-    """Its scores at each seed's rate, under its configuration at their median."""
-    lr = statistics.median_low(map(search.chosen, settings.seeds))
-    return ConfigScores.of(describe.config(search.config(lr)), settings.scores(search))
+def _scores(search: RateSearch, errors: np.ndarray) -> np.ndarray:
+    return np.where(np.isfinite(errors), search.sign * errors, np.nan)

@@ -1,4 +1,4 @@
-"""The runs that one arm has made at one setting, and the curve that they show."""
+"""The runs that one arm has made at one setting of its other hyperparameters."""
 
 import abc
 import dataclasses
@@ -9,49 +9,51 @@ import numpy as np
 
 from jbench._backends.protocol import Arm, Trial
 from jbench._runs.tuning import Allowance
+from jbench._search.extras import RelativeDecay
 from jbench._search.rounds import Search
-from jbench._search.spares import RelativeDecay
 from jbench._spec.signature import Config
-from jbench._stats import rate_curve
-from jbench._stats.rate_curve import Point, RateCurve
+from jbench._stats.paired import rank
+from jbench._stats.tuning_curve import TuningCurve
 
 
 @dataclasses.dataclass(eq=False)
 class RateSearch(abc.ABC):
-    """The search for the rate of an arm at one setting of its other hyperparameters.
+    """A search for the one learning rate at which all seeds are to be tested.
 
     Attributes:
         sign: 1 if lower scores are better, else -1.
-        spare: How many more runs it may make, besides those that it cannot do without.
-        scores: The validation scores, by seed and rate.
-        constant: The first seed's validation score for a constant prediction, if that is known.
-        is_pointless: Whether the arm is known to ignore its rate.
+        spare_runs: How many more runs it may make, besides each seed's first.
+        errors: The validation scores times `sign`, by learning rate and seed. Infinite if a run diverged.
+        best: The best learning rate so far.
+        constant_error: The first seed's error for a constant prediction, if that is known.
+        ignores_lr: Whether the arm is known to do so.
     """
 
     arm: Arm
     setting: Config
     sign: int
-    spare: int
-    scores: dict[int, dict[float, float]] = dataclasses.field(default_factory=dict, init=False)
-    constant: float = dataclasses.field(default=math.nan, init=False)
-    is_pointless: bool = dataclasses.field(default=False, init=False)
-    curve: RateCurve | None = dataclasses.field(default=None, init=False)
+    spare_runs: int
+    errors: dict[float, dict[int, float]] = dataclasses.field(default_factory=dict, init=False)
+    best: float = dataclasses.field(default=math.nan, init=False)
+    constant_error: float = dataclasses.field(default=math.nan, init=False)
+    ignores_lr: bool = dataclasses.field(default=False, init=False)
 
     @abc.abstractmethod
     def cover(self, seeds: Sequence[int]) -> Search[None]:
-        """Give each of these seeds a run at a good rate."""
+        """Find a good learning rate, if none is known yet, and run these seeds at it."""
 
     @abc.abstractmethod
-    def refine(self, seeds: Sequence[int], least_gain: float) -> Search[None]:
-        """Look more closely for the best rate. A seed runs again if it stands to gain this much."""
+    def refine(self) -> Search[None]:
+        """Take one step towards a better learning rate. It makes no run if there is none to take."""
 
     @abc.abstractmethod
-    def chosen(self, seed: int) -> float:
-        """The rate of the run that is to be tested."""
+    def curve(self) -> TuningCurve: ...
 
-    @abc.abstractmethod
-    def at(self, setting: Config, spare: int) -> "RateSearch":
-        """A search for another setting, which starts from what this one has found."""
+    def widen_before_losing(self) -> None:  # noqa: B027
+        """From now on, a verdict against the arm rests on this search."""
+
+    def allowance(self) -> Allowance:
+        return Allowance.of(self.curve())
 
     def config(self, lr: float) -> Config:
         config = {"lr": lr, **self.setting}
@@ -60,38 +62,38 @@ class RateSearch(abc.ABC):
         return config
 
     def trial(self, seed: int) -> Trial:
-        return Trial(self.arm, seed, self.config(self.chosen(seed)))
+        return Trial(self.arm, seed, self.config(self.best))
 
-    def chosen_scores(self, seeds: Iterable[int]) -> np.ndarray:
-        return np.array([self.scores[seed][self.chosen(seed)] for seed in seeds])
+    def error_of(self, seed: int) -> float:
+        return self.errors[self.best][seed]
 
-    def allowance(self, seeds: Iterable[int]) -> Allowance:
-        return Allowance.of(self.curve, list(map(self.chosen, seeds)))
+    def errors_at(self, lr: float, seeds: Iterable[int]) -> np.ndarray:
+        return np.array([self.errors[lr][seed] for seed in seeds])
 
-    def expected_gain(self, seeds: Sequence[int]) -> float:
-        """From the best possible rate. It is infinite if that may lie beyond those tried."""
-        if self.curve is None or self.allowance(seeds).gain is None:
-            return math.inf
-        return float(self.curve.excess(np.log(list(map(self.chosen, seeds)))).mean())
+    def _best_on(self, seeds: Sequence[int]) -> float:
+        """Of those that were run on all these seeds: fewest diverged, then the best mean."""
+        lrs = [lr for lr in sorted(self.errors) if self.errors[lr].keys() >= set(seeds)]
+        ranks = {lr: rank(self.errors_at(lr, seeds), "lower") for lr in lrs}
+        best_rank = min(ranks.values())
+        tied = [lr for lr in lrs if ranks[lr] == best_rank]
+        have_all_diverged = best_rank[0] == len(seeds)
+        return tied[0] if have_all_diverged else tied[(len(tied) - 1) // 2]
 
-    def points(self) -> list[Point]:
-        runs = ((seed, lr, score) for seed, own in self.scores.items() for lr, score in own.items())
-        return [Point(seed, math.log(lr), self.sign * score) for seed, lr, score in runs]
+    def _missing(self, lrs: Iterable[float], seeds: Sequence[int]) -> list[tuple[float, int]]:
+        return [
+            (lr, seed) for lr in dict.fromkeys(lrs) for seed in seeds if seed not in self.errors.get(lr, ())
+        ]
 
-    def _error(self, seed: int, lr: float) -> float:
-        """Lower if better, and infinite if the run diverged."""
-        score = self.scores[seed][lr]
-        return self.sign * score if math.isfinite(score) else math.inf
-
-    def _run(self, wanted: Iterable[tuple[int, float]]) -> Search[bool]:
-        """Make those of these runs, each a seed and a rate, that are new. False if there are none."""
-        if not (new := [(s, lr) for s, lr in dict.fromkeys(wanted) if lr not in self.scores.get(s, ())]):
-            return False
-        found = yield [Trial(self.arm, seed, self.config(lr)) for seed, lr in new]
-        if not self.scores:
-            self.constant = found[0].constant
-        for (seed, lr), validation in zip(new, found, strict=True):
-            self.scores.setdefault(seed, {})[lr] = validation.score
-            self.is_pointless |= validation.ends_search
-        self.curve = rate_curve.fit(self.points())
-        return True
+    def _run(self, runs: Sequence[tuple[float, int]]) -> Search[None]:
+        """One round of runs, each a learning rate and a seed."""
+        if not runs:
+            return
+        validations = yield [Trial(self.arm, seed, self.config(lr)) for lr, seed in runs]
+        if not self.errors:
+            self.constant_error = self.sign * validations[0].constant
+        new_seeds = {seed for _, seed in runs}.difference(*self.errors.values())
+        self.spare_runs -= len(runs) - len(new_seeds)
+        for (lr, seed), validation in zip(runs, validations, strict=True):
+            error = self.sign * validation.score
+            self.errors.setdefault(lr, {})[seed] = error if math.isfinite(error) else math.inf
+            self.ignores_lr |= validation.ends_search

@@ -1,6 +1,7 @@
 """Choosing the hyperparameters other than `lr`, with equal effort for every arm.
 
-A setting is scored at its own best rate. An arm with a smaller grid spends the difference on `spares`.
+A setting is scored at its own best learning rate. An arm with a smaller grid spends the difference on the
+hyperparameters in `extras`.
 """
 
 import dataclasses
@@ -11,12 +12,12 @@ import numpy as np
 
 from jbench._backends.protocol import Arm
 from jbench._runs.tuning import Allowance
-from jbench._search import spares
+from jbench._search import extras
+from jbench._search.extras import RelativeDecay
 from jbench._search.rounds import Search, together
 from jbench._search.runs import RateSearch
-from jbench._search.spares import RelativeDecay
 from jbench._spec.signature import Config, distinct, identity_of
-from jbench._stats import rate_curve
+from jbench._stats import tuning_curve
 from jbench._stats.paired import BETTER, judge, rank
 
 
@@ -25,43 +26,43 @@ class SettingSearch:
     """The settings that one arm has tried on some seeds.
 
     Attributes:
-        new: `new(setting, earlier)` makes the search for a setting's rate. It may start from an earlier one.
+        new: `new(setting, earlier)` makes the search for a setting's learning rate, from an earlier search.
+        tried: At first, the search at the arm's first setting.
     """
 
     arm: Arm
     seeds: Sequence[int]
-    direction: str
-    new: Callable[[Config, RateSearch | None], RateSearch]
-    tried: list[RateSearch] = dataclasses.field(default_factory=list)
+    new: Callable[[Config, RateSearch], RateSearch]
+    tried: list[RateSearch]
 
     def attempt(self, settings: Iterable[Config]) -> Search[None]:
         """Try those that are new."""
-        known = {identity_of(own.setting) for own in self.tried}
-        earlier = self.best() if self.tried else None
-        added = [self.new(own, earlier) for own in distinct(settings) if identity_of(own) not in known]
-        yield from together([own.cover(self.seeds) for own in added])
+        known = {identity_of(search.setting) for search in self.tried}
+        untried = [setting for setting in distinct(settings) if identity_of(setting) not in known]
+        added = [self.new(setting, self.best()) for setting in untried]
+        yield from together([search.cover(self.seeds) for search in added])
         self.tried += added
 
-    def scores(self, search: RateSearch) -> np.ndarray:
-        return search.chosen_scores(self.seeds)
+    def errors(self, search: RateSearch) -> np.ndarray:
+        return search.errors_at(search.best, self.seeds)
 
     def best(self, among: Iterable[RateSearch] | None = None) -> RateSearch:
-        return min(among or self.tried, key=lambda own: rank(self.scores(own), self.direction))
+        return min(among or self.tried, key=lambda search: rank(self.errors(search), "lower"))
 
-    def allowance(self, chosen: RateSearch, seeds: Sequence[int]) -> Allowance:
-        """What a better rate could give the runs of `chosen` on these seeds, at any of its settings."""
-        if chosen.curve is None:  # each setting may have come with one rate of its own
-            pooled = rate_curve.fit([point for search in self.tried for point in search.points()])
-            return Allowance.of(pooled, list(map(chosen.chosen, seeds)))
-        found = chosen.allowance(seeds)
+    def allowances(self, chosen: RateSearch) -> dict[RateSearch, Allowance]:
+        """What further tuning of each setting could gain over the runs of the `chosen` one."""
+        if len(chosen.errors) == 1 and len(self.tried) > 1:  # each setting came with one learning rate
+            return {chosen: Allowance.of(tuning_curve.pooled(search.errors for search in self.tried))}
+        found = {chosen: chosen.allowance()}
         for other in self.tried:
             if other is not chosen:
-                deficit = chosen.sign * np.mean(self.scores(other) - self.scores(chosen))
-                found = found.or_with(other.curve, list(map(other.chosen, self.seeds)), float(deficit))
+                with np.errstate(invalid="ignore"):
+                    deficit = float(np.mean(self.errors(other) - self.errors(chosen)))
+                found[other] = Allowance.of_other_setting(other.curve(), deficit)
         return found
 
     def best_with(self, training: Hashable) -> RateSearch:
-        return self.best([own for own in self.tried if _training(own) == training])
+        return self.best([search for search in self.tried if _training(search) == training])
 
     def borrow(self, offers: Iterable[tuple[Arm, Config]]) -> Search[None]:
         """Try its best setting with the training of other arms, as far as its own is open."""
@@ -72,25 +73,26 @@ class SettingSearch:
             if not (decay is None or isinstance(decay, RelativeDecay) or self.arm.has_optimizer_of(owner)):
                 del usable["weight_decay"]
             if usable:
-                own = {name: value for name, value in best.items() if name not in self.arm.open_to_tuning}
-                settings.append(own | usable)
+                fixed = {name: value for name, value in best.items() if name not in self.arm.open_to_tuning}
+                settings.append(fixed | usable)
         yield from self.attempt(settings)
 
     def fill(self, count: int) -> Search[None]:
         """Change each part of its best setting alone, and then all that helped, up to `count` settings."""
-        for changes in spares.changes(self.arm.open_to_tuning):
+        for changes in extras.changes(self.arm.open_to_tuning):
             if not changes or len(self.tried) >= count:
                 return
             start, n_before = self.best(), len(self.tried)
-            new = [
-                own for own in changes if not any(own.items() <= old.setting.items() for old in self.tried)
-            ]
-            yield from self.attempt({**start.setting, **own} for own in new[: count - n_before])
+            new = [change for change in changes if not self._has_tried(change)]
+            yield from self.attempt({**start.setting, **change} for change in new[: count - n_before])
             combined = dict(start.setting)
             for change, search in zip(new, self.tried[n_before:], strict=False):
                 combined |= change if self.best([start, search]) is search else {}
             if len(self.tried) < count:
                 yield from self.attempt([combined])
+
+    def _has_tried(self, change: Config) -> bool:
+        return any(change.items() <= search.setting.items() for search in self.tried)
 
 
 def choose(searches: Sequence[SettingSearch]) -> Search[None]:
@@ -102,15 +104,15 @@ def choose(searches: Sequence[SettingSearch]) -> Search[None]:
     def most() -> int:
         return max(len(search.tried) for search in searches)
 
-    yield from each(lambda search: search.attempt(search.arm.space.settings[:1]))
+    yield from each(lambda search: search.tried[0].cover(search.seeds))
     yield from each(lambda search: search.attempt(search.arm.space.settings[1:]))
     if not any(search.arm.open_to_tuning for search in searches):
         return
     listed = _listed([search.arm for search in searches])
     yield from each(lambda search: search.borrow(listed))
     yield from each(lambda search: search.fill(most()))
-    winners = [(search.arm, spares.part_of(search.best().setting)) for search in searches]
-    yield from each(lambda search: search.borrow(own for own in winners if own[0] is not search.arm))
+    winners = [(search.arm, extras.part_of(search.best().setting)) for search in searches]
+    yield from each(lambda search: search.borrow(offer for offer in winners if offer[0] is not search.arm))
     yield from each(lambda search: search.fill(most()))
 
 
@@ -118,9 +120,10 @@ def most_settings(arm: Arm, arms: Sequence[Arm]) -> int:
     """The most that `choose` can make this arm try."""
     if not arm.open_to_tuning:
         return len(arm.space.settings)
+    owners = [owner for owner, _ in _listed(arms)]
     with_listed = [
-        len(own.space.settings) + sum(owner is not own for owner, _ in _listed(arms) if own.open_to_tuning)
-        for own in arms
+        len(other.space.settings) + (len(owners) - owners.count(other) if other.open_to_tuning else 0)
+        for other in arms
     ]
     return max(with_listed) + len(arms) - 1
 
@@ -130,26 +133,27 @@ def agreed(searches: Sequence[SettingSearch]) -> list[RateSearch]:
 
     Pilot seeds choose for all test seeds, so two decays chosen by noise would differ on each of them alike.
     """
-    direction = searches[0].direction
 
     def for_all(training: Hashable) -> tuple[int, float]:
-        return rank(np.concatenate([s.scores(s.best_with(training)) for s in searches]), direction)
+        return rank(np.concatenate([s.errors(s.best_with(training)) for s in searches]), "lower")
 
     tried = [list(map(_training, search.tried)) for search in searches]
-    if not (common := [training for training in tried[0] if all(training in own for own in tried)]):
+    common = [training for training in tried[0] if all(training in of_arm for of_arm in tried)]
+    if not common:
         return [search.best() for search in searches]
     training, chosen = min(common, key=for_all), []
     for search in searches:
-        shared, own = search.scores(search.best_with(training)), search.scores(search.best())
-        diverges_more = rank(shared, direction)[0] > rank(own, direction)[0]
-        departs = diverges_more or judge(shared, own, direction).verdict == BETTER
+        shared, best = search.errors(search.best_with(training)), search.errors(search.best())
+        diverges_more = np.isinf(shared).sum() > np.isinf(best).sum()
+        departs = diverges_more or judge(shared, best, "lower").verdict == BETTER
         chosen.append(search.best() if departs else search.best_with(training))
     return chosen
 
 
 def _listed(arms: Sequence[Arm]) -> list[tuple[Arm, Config]]:
-    return [(arm, own) for arm in arms for own in distinct(map(spares.part_of, arm.space.settings)) if own]
+    """Each arm's listed values of the extra hyperparameters."""
+    return [(arm, part) for arm in arms for part in distinct(map(extras.part_of, arm.space.settings)) if part]
 
 
 def _training(search: RateSearch) -> Hashable:
-    return identity_of(spares.part_of(search.setting))
+    return identity_of(extras.part_of(search.setting))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jbench._stats.paired import ALPHA, BETTER, PairedTest, judge, mean_and_std
+from jbench._stats.paired import BETTER, PairedTest, judge, mean_and_std
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,8 +54,10 @@ def judge_check(claim: Claim, values: np.ndarray, rival: np.ndarray | None, main
     if claim.vs_baseline is None or rival is None:
         return CheckOutcome(all_confirmed(held), mean, span)
     folds = main.shared_rows if main.shared_rows and main.shared_rows.folds else None
-    test = judge(rival, values, claim.vs_baseline, alpha_share=main.alpha_share, shared=folds)
-    too_few = 2.0 ** (1 - test.n_pairs) / main.alpha_share >= ALPHA
+    test = judge(
+        rival, values, claim.vs_baseline, alpha_share=main.alpha_share, shared=folds, min_seeds=main.min_seeds
+    )
+    too_few = test.n_pairs < main.min_seeds
     held.append(None if too_few or test.baseline_diverged else test.verdict == BETTER)
     return CheckOutcome(all_confirmed(held), mean, span, mean_and_std(rival)[0], test.p_value)
 

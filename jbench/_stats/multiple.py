@@ -17,10 +17,8 @@ def corrected(tests: Sequence[PairedTest]) -> list[float]:
 
 
 def uses_max_t(tests: Sequence[PairedTest]) -> bool:
-    """Signs cannot be flipped where a run diverged, or where seeds share test rows."""
-    return all(
-        test.is_paired and test.shared_rows is None and None not in test.per_seed_diffs for test in tests
-    )
+    """Signs cannot be flipped where a run diverged, where seeds share test rows, or on too few seeds."""
+    return all(test.test.startswith("sign-flip") for test in tests)
 
 
 def max_t(diffs: np.ndarray) -> np.ndarray:

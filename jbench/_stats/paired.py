@@ -16,7 +16,9 @@ ALPHA = 0.05
 MIN_EFFECT = 1e-4
 MAX_SEEDS = 10_000
 BETTER, WORSE, NO_WIN = "idea better (significant)", "idea worse (significant)", "no significant win"
+T_TEST = "t, over seeds"
 Interval = tuple[float, float]
+_ROUNDING = 1e-4  # of the mean difference
 _OF_SHARED_ROWS = ("shared_rows", "standard_error", "variance_from_rows")
 
 
@@ -42,6 +44,7 @@ class PairedTest:
     smallest_p: float
     min_effect: float
     alpha_share: float
+    min_seeds: int = power.MIN_SEEDS
     equivalence: dict[str, Any] | None = None
     delta_mean: float | None = None
     delta_rel_pct: float | None = None
@@ -73,6 +76,18 @@ class PairedTest:
     def is_rounding(self) -> bool:
         """Whether the mean difference is too small to count, whatever its p-value."""
         return self.delta_rel_pct is not None and abs(self.delta_rel_pct) < 100 * self.min_effect
+
+    @property
+    def makes_a_claim(self) -> bool:
+        """Whether it finds a winner, a tie, or that the idea is no worse than the margin."""
+        return self.verdict != NO_WIN or bool(self.equivalent or self.non_inferior)
+
+    @property
+    def narrows_with_seeds(self) -> bool:
+        """Whether more seeds would narrow the interval much. Where seeds share test rows, they may not."""
+        if self.shared_rows is None:
+            return True
+        return self.variance_from_rows is not None and self.variance_from_rows <= 0.5
 
     @property
     def is_underpowered(self) -> bool:
@@ -110,7 +125,7 @@ def paired_test(
     margin: float | None = None,
     min_effect: float = MIN_EFFECT,
 ) -> PairedTest:
-    """Judge paired scores from anywhere, with the two-sided sign-flip test.
+    """Judge paired scores from anywhere, with the two-sided sign-flip test, or for 3 to 5 pairs a t-test.
 
     Args:
         baseline, idea: One score per seed, in the same order. NaN, infinity, None and masked mean diverged.
@@ -147,8 +162,14 @@ def judge(
     min_effect: float = MIN_EFFECT,
     alpha_share: float = 1.0,
     shared: SharedRows | None = None,
+    min_seeds: int = power.MIN_SEEDS_OF_T_TEST,
 ) -> PairedTest:
-    """`paired_test` on checked arrays, spending `alpha_share` of the 5%; see `sequential`."""
+    """`paired_test` on checked arrays.
+
+    Args:
+        alpha_share: The share of the 5% to spend; see `sequential`.
+        min_seeds: The fewest that can give a verdict. Below 6, that takes a t-test.
+    """
     n, good = len(baseline), -1.0 if direction == "lower" else 1.0
     baseline_ok, idea_ok = np.isfinite(baseline), np.isfinite(idea)
     both = baseline_ok & idea_ok
@@ -159,10 +180,9 @@ def judge(
     diverged = n - int(baseline_ok.sum()), n - int(idea_ok.sum())
     floor = signflip.smallest_p(n if both.all() else 0, wins + losses)
     if both.all():
-        p, lead, figures = _mean_test(baseline, idea, ALPHA * alpha_share, min_effect, shared)
+        test = _name_of_test(n, shared, min_seeds)
+        p, lead, figures = _mean_test(baseline, idea, ALPHA * alpha_share, min_effect, shared, min_seeds)
         lead, floor = lead * good, figures.pop("floor", floor)
-        test = "sign-flip, " + ("exact" if n <= signflip.MAX_EXACT else "sampled")
-        test = test if shared is None else "t, over " + ("folds" if shared.folds else "seeds and rows")
     else:
         p = (
             min(1.0, 2 * float(special.bdtr(min(wins, losses), wins + losses, 0.5)))
@@ -194,6 +214,7 @@ def judge(
         smallest_p=min(1.0, floor / alpha_share),
         min_effect=float(min_effect),
         alpha_share=alpha_share,
+        min_seeds=min_seeds,
         shared_rows=shared,
         **figures,
     )
@@ -249,8 +270,21 @@ def outliers(diffs: np.ndarray) -> np.ndarray:
     return np.where((np.abs(deviations) > 5 * typical) & (typical > 0), deviations, 0.0)
 
 
+def _name_of_test(n: int, shared: SharedRows | None, min_seeds: int) -> str:
+    if shared:
+        return "t, over folds" if shared.folds else "t, over seeds and rows"
+    if min_seeds <= n < power.MIN_SEEDS:
+        return T_TEST
+    return "sign-flip, exact" if n <= signflip.MAX_EXACT else "sign-flip, sampled"
+
+
 def _mean_test(
-    baseline: np.ndarray, idea: np.ndarray, level: float, min_effect: float, shared: SharedRows | None
+    baseline: np.ndarray,
+    idea: np.ndarray,
+    level: float,
+    min_effect: float,
+    shared: SharedRows | None,
+    min_seeds: int,
 ) -> tuple[float, float, dict[str, Any]]:
     """The p-value, the mean difference (0 if it is rounding) and the effect's figures."""
     n, scale = len(baseline), max(_unit(baseline), _unit(idea))
@@ -260,7 +294,7 @@ def _mean_test(
     sd = float(np.std(diffs, ddof=1)) if n > 1 else None
     extra: dict[str, Any] = {}
     is_positive = baseline.min() > 0 and idea.min() >= 0
-    if shared is None:
+    if _name_of_test(n, shared, min_seeds).startswith("sign-flip"):
         # Scores usually come from float32. The cap keeps a large common offset from hiding real differences.
         cap = (
             1e-2 if all((scores.astype(np.float32) == scores).all() for scores in (baseline, idea)) else 1e-4
@@ -270,9 +304,9 @@ def _mean_test(
         changes = signflip.sign_flip(diffs, slack, level, baseline)[1] if is_positive else None
         error, freedom = None if sd is None else sd / math.sqrt(n), n - 1.0
     else:
-        rescaled = shared._replace(row_sd=shared.row_sd and shared.row_sd / scale)
+        rescaled = shared and shared._replace(row_sd=shared.row_sd and shared.row_sd / scale)
         error, freedom, samples, from_rows = spread(diffs, rescaled)
-        p, interval, floor = _t_test(delta, error, freedom, samples, level)
+        p, interval, floor = _t_test(delta, error, freedom, samples, level, min_seeds)
         changes = _relative_changes(baseline, idea, rescaled, level, interval) if is_positive else None
         extra = {"floor": floor, "variance_from_rows": from_rows}
         extra["standard_error"] = error * scale if math.isfinite(error * scale) else None
@@ -302,7 +336,7 @@ def _mean_test(
 
 
 def _relative_changes(
-    baseline: np.ndarray, idea: np.ndarray, shared: SharedRows, level: float, interval: Interval | None
+    baseline: np.ndarray, idea: np.ndarray, shared: SharedRows | None, level: float, interval: Interval | None
 ) -> Interval | None:
     """Fieller's interval: each c at which the t-test cannot tell the idea from (1 + c) × the baseline."""
     if interval is None:
@@ -330,17 +364,19 @@ def _relative_changes(
 
 
 def _t_test(
-    delta: float, error: float, freedom: float, samples: np.ndarray, level: float
+    delta: float, error: float, freedom: float, samples: np.ndarray, level: float, min_seeds: int
 ) -> tuple[float, Interval | None, float]:
     """The p-value, the interval, and the smallest p-value allowed.
 
-    A handful of untied samples, as accuracies give, can agree by chance and look precise. They get no
-    smaller a p-value than their signs would, and then no interval that leaves out 0.
+    A handful of samples that tie or are all equal, as accuracies may be, look more precise than they are.
+    They get no smaller a p-value than their signs would, and then no interval that leaves out 0.
     """
     untied = int(np.count_nonzero(samples))
-    floor = signflip.smallest_p(0, untied) if untied < power.MIN_SEEDS or not error else math.ulp(0.0)
+    has_ties = untied < min(len(samples), power.MIN_SEEDS)
+    is_constant = error <= (_ROUNDING * abs(delta) if len(samples) < power.MIN_SEEDS else 0)
+    floor = signflip.smallest_p(0, untied) if untied < min_seeds or has_ties or is_constant else math.ulp(0.0)
     p = max(floor, 2 * float(special.stdtr(freedom, -abs(delta) / error)) if error else 0.0)
-    if len(samples) < power.MIN_SEEDS or not math.isfinite(error):
+    if len(samples) < min_seeds or not math.isfinite(error):
         return p, None, floor
     half = float(special.stdtrit(freedom, 1 - level / 2)) * error
     low, high = delta - half, delta + half

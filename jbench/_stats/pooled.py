@@ -11,6 +11,7 @@ import numpy as np
 
 from jbench._stats import power
 from jbench._stats.paired import ALPHA, Interval, judge
+from jbench._stats.power import MIN_SEEDS
 
 
 class Pooled(NamedTuple):
@@ -25,7 +26,9 @@ def of(votes: np.ndarray) -> Pooled:
     tracks, n = votes.shape
     # A track with fewer seeds counts as much as the others, so each of its votes counts more.
     weighted = np.nan_to_num(votes) * n / np.isfinite(votes).sum(1, keepdims=True)
-    test, chance = judge(np.zeros(n), weighted.sum(0), "higher"), 0.5 + float(weighted.mean()) / 2
+    # Votes take too few values for a t-test.
+    test = judge(np.zeros(n), weighted.sum(0), "higher", min_seeds=MIN_SEEDS)
+    chance = 0.5 + float(weighted.mean()) / 2
     if test.ci95 is None:
         return Pooled(test.verdict, test.p_value, chance, None)
     low, high = (min(1.0, max(0.0, 0.5 + end / (2 * tracks))) for end in test.ci95)

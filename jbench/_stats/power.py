@@ -6,6 +6,7 @@ import math
 from scipy import special
 
 MIN_SEEDS = 6  # with fewer, no sign-flip test reaches p < 0.05
+MIN_SEEDS_OF_T_TEST = 3
 _LARGE = 10_000
 
 
@@ -42,8 +43,3 @@ def proportion_interval(successes: float, failures: float) -> tuple[float, float
 def unseen_failure_rate(n: int) -> float:
     """The most frequent failure that `n` seeds would all miss 5% of the time."""
     return 1 - 0.05 ** (1 / n)
-
-
-def seeds_to_see(failure_rate: float) -> int:
-    """The fewest seeds that would all miss a failure of this rate at most 5% of the time."""
-    return math.ceil(math.log(0.05) / math.log1p(-failure_rate))

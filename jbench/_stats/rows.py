@@ -59,11 +59,13 @@ def row_sd(left_out: np.ndarray, test_rows: int) -> float:
         return math.inf
     size = test_rows // min(test_rows, MAX_BLOCKS)
     centred = left_out - left_out.mean(axis=1, keepdims=True)
-    own = centred.var(axis=0, ddof=1).mean() / n if n > 1 else 0.0
-    return math.sqrt((test_rows - size) / size * max(0.0, np.mean(centred.mean(axis=0) ** 2) - own))
+    of_seeds = centred.var(axis=0, ddof=1).mean() / n if n > 1 else 0.0
+    return math.sqrt((test_rows - size) / size * max(0.0, np.mean(centred.mean(axis=0) ** 2) - of_seeds))
 
 
-def spread(diffs: np.ndarray, shared: SharedRows) -> Spread:
+def spread(diffs: np.ndarray, shared: SharedRows | None) -> Spread:
+    if shared is None:
+        return Spread(float(diffs.std(ddof=1)) / math.sqrt(len(diffs)), len(diffs) - 1.0, diffs, None)
     return _over_rows(diffs, shared) if shared.folds is None else _over_folds(diffs, shared)
 
 

@@ -7,11 +7,8 @@ divided by its share is valid wherever the test stops, and so is the look's inte
 """
 
 import math
-from collections.abc import Callable
 
 import numpy as np
-
-from jbench._stats.paired import NO_WIN, PairedTest
 
 LOOK = 8
 
@@ -24,15 +21,3 @@ def shares(max_seeds: int) -> dict[int, float]:
     ]  # a short last step joins the one before
     spent = [0.0] + [math.log1p((math.e - 1) * n / max_seeds) for n in sizes[:-1]] + [1.0]
     return dict(zip(sizes, np.diff(spent).tolist(), strict=True))
-
-
-def run_looks(test_at: Callable[[int, float], PairedTest], looks: dict[int, float]) -> PairedTest:
-    """The test at the first look that is better, worse or equivalent, or else at the last.
-
-    `test_at(n, share)` tests the first `n` seeds. A fixed number of seeds is one look with share 1.
-    """
-    for n, share in looks.items():
-        test = test_at(n, share)
-        if test.verdict != NO_WIN or test.equivalent:
-            break
-    return test

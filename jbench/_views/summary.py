@@ -148,7 +148,7 @@ def of_table(table: TableRead | None) -> tuple[str | None, list[Table]]:
 
 
 def chosen(arm: ArmRuns) -> str:
-    if not (arm.tuning.rates and arm.tuning.lr):
+    if not (arm.tuning.rates and arm.tuning.lr) or len(set(arm.seed_lrs)) == 1:
         return sentences.config(arm.tuning.config)
     return sentences.config({**arm.tuning.config, "lr": f"{arm.tuning.lr:.2g}"}).replace("lr=", "lr≈", 1)
 

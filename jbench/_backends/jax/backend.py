@@ -97,7 +97,7 @@ class JaxBackend(Backend):
         self.trainer = Trainer(self._runner)
         self.task = context.task(self.data, self.metric)
         self.named = context.named(track, original, self.data, self.metric, self.trials)
-        self.lrs = self.track.lrs
+        self.lrs, self.best_lr = self.track.lrs, context.best_lr(original, self.named)
         self.directions = {own.name: own.direction for own in (self.metric, *self.track.metrics)}
         shared = self.track._shared_rows([])
         self.has_pilots = shared is None or shared.folds is None

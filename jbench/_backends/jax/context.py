@@ -12,6 +12,7 @@ from jbench._spec import describe
 from jbench._spec.metrics import Metric
 from jbench._spec.registry import is_built_in
 from jbench._spec.track import Track
+from jbench.tracks import BEST_LRS
 
 
 def task(data: Data, metric: Metric) -> Task:
@@ -44,6 +45,14 @@ def named(given: str | Track, original: Track, data: Data, metric: Metric, trial
     return Named(
         track._reference if is_built_in(track) else reference, options, describe.file_of(track.generate)
     )
+
+
+def best_lr(original: Track, named: Named) -> float | None:
+    """That of a built-in track's baseline, unless the user has changed the track or its training."""
+    origin = original._origin
+    is_unchanged = origin is not None and not (origin.options or origin.changes)
+    is_as_measured = not any(named.options[name] for name in ("metric", "epochs", "steps", "batch_size"))
+    return BEST_LRS.get(original.name) if is_built_in(original) and is_unchanged and is_as_measured else None
 
 
 def environment(data: Data, seconds: float) -> Environment:

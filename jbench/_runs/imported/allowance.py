@@ -3,7 +3,7 @@
 import collections
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
@@ -11,29 +11,29 @@ from jbench._runs.imported.rows import Run
 from jbench._runs.imported.trackers import UNFINISHED
 from jbench._runs.tuning import Allowance, Config, lr_of
 from jbench._spec.signature import identity_of, without_lr
-from jbench._stats import rate_curve
-from jbench._stats.rate_curve import Point
+from jbench._stats import tuning_curve
+from jbench._stats.paired import rank
+from jbench._stats.tuning_curve import Errors, TuningCurve
 
 
 def of(runs: Sequence[Run], chosen: Sequence[Config], sign: int, is_by_seed: bool) -> Allowance | None:
-    """`chosen` has each sample's configuration. If their setting has few rates, all runs are one curve."""
+    """`chosen` has each sample's configuration."""
     if not all(map(lr_of, chosen)):
         return None
     runs = [run for run in runs if run.state != UNFINISHED and lr_of(run.config)]
-    by_setting = collections.defaultdict(list)
-    for run, score in zip(runs, _scores(runs), strict=True):
-        seed = (run.repeat, run.seed) if is_by_seed else None
-        point = Point(seed, math.log(run.config["lr"]), sign * score)
-        by_setting[identity_of(without_lr(run.config))].append(point)
+    errors = np.nan_to_num(sign * _scores(runs), nan=math.inf, posinf=math.inf, neginf=math.inf).tolist()
+    by_setting: dict[Hashable, dict[float, dict[Hashable, float]]] = collections.defaultdict(dict)
+    for run, error in zip(runs, errors, strict=True):
+        by_seed = by_setting[identity_of(without_lr(run.config))].setdefault(run.config["lr"], {})
+        by_seed[(run.repeat, run.seed) if is_by_seed else run.row] = error
     commonest = statistics.mode(identity_of(without_lr(config)) for config in chosen)
-    points, lrs = by_setting.pop(commonest), [config["lr"] for config in chosen]
-    if len({point.log_lr for point in points}) < 3:
-        return Allowance.of(rate_curve.fit([p for own in (points, *by_setting.values()) for p in own]), lrs)
-    found = Allowance.of(rate_curve.fit(points), lrs)
-    for others in by_setting.values():
-        error, log_lr = _best_mean(others)
-        found = found.or_with(rate_curve.fit(others), [math.exp(log_lr)], error - _best_mean(points)[0])
-    return found
+    if len(by_setting[commonest]) < 3 and len(by_setting) > 1:  # the settings came with their own rates
+        return Allowance.of(tuning_curve.pooled(list(by_setting.values())))
+    curve, least_error = _curve(by_setting.pop(commonest))
+    found = [Allowance.of(curve)]
+    for other, error in map(_curve, by_setting.values()):
+        found.append(Allowance.of_other_setting(other, error - least_error))
+    return max(found, key=lambda allowance: allowance.bound)
 
 
 def _scores(runs: Sequence[Run]) -> np.ndarray:
@@ -45,13 +45,18 @@ def _scores(runs: Sequence[Run]) -> np.ndarray:
     if not has_both.any():
         return val
     by_spread = has_both.sum() > 2 and val[has_both].std() > 0
-    units = [own.std() if by_spread else np.abs(own).mean() for own in (val[has_both], test[has_both])]
+    units = [
+        scores.std() if by_spread else np.abs(scores).mean() for scores in (val[has_both], test[has_both])
+    ]
     return val * (units[1] / units[0] if all(units) else 1)
 
 
-def _best_mean(points: Sequence[Point]) -> tuple[float, float]:
-    """The least mean error at one rate, and the logarithm of that rate."""
-    errors = collections.defaultdict(list)
-    for point in points:
-        errors[point.log_lr].append(point.error if math.isfinite(point.error) else math.inf)
-    return min((statistics.fmean(own), log_lr) for log_lr, own in errors.items())
+def _curve(errors: Errors) -> tuple[TuningCurve, float]:
+    """With the mean error at its best learning rate, which is infinite if every run diverged."""
+    ranks = {}
+    for lr, by_seed in errors.items():
+        n_diverged, mean = rank(np.array(list(by_seed.values())), "lower")
+        ranks[lr] = n_diverged / len(by_seed), mean
+    best = min(ranks, key=ranks.__getitem__)
+    share_diverged, mean = ranks[best]
+    return TuningCurve.of(errors, best), mean if share_diverged < 1 else math.inf

@@ -1,11 +1,11 @@
-"""What an arm spends its spare trials on: the parts of its training that nobody has set."""
+"""The extra hyperparameters that an arm with the smaller grid tunes: those that nobody has set."""
 
 import itertools
 from collections.abc import Collection, Iterator
 
 from jbench._spec.signature import OF_TRAINING, Config
 
-GOLDEN = 0.618034  # steps of this size cover a range evenly, wherever they stop
+_GOLDEN = 0.618034  # steps of this size cover a range evenly, wherever they stop
 
 
 class RelativeDecay(float):
@@ -30,5 +30,5 @@ def part_of(setting: Config) -> Config:
 
 
 def _between(low: float, high: float, first: float, index: int) -> float:
-    value = low * (high / low) ** ((first + GOLDEN * index) % 1)
+    value = low * (high / low) ** ((first + _GOLDEN * index) % 1)
     return float(f"{value:.{2 if index < 12 else 4}g}")
