@@ -98,8 +98,7 @@ class Allowance(NamedTuple):
             return Allowance(None, [rounded(further[side]) for side in sides], by_neighbours=True)
         neighbours = [lr for lr in lrs[max(0, curve.best - 1) : curve.best + 2] if lr != curve.best_lr]
         finer = [lr for neighbour in neighbours for lr in between(curve.best_lr, neighbour, 1)]
-        gain = curve.possible_gain()
-        return Allowance(0.0 if curve.is_negligible(gain) else gain, finer, by_neighbours=True)
+        return Allowance(curve.beyond_noise(curve.possible_gain()), finer, by_neighbours=True)
 
     @staticmethod
     def of_other_setting(curve: TuningCurve, deficit: float) -> "Allowance":

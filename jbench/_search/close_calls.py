@@ -7,7 +7,7 @@ import numpy as np
 from jbench._search.runs import RateSearch
 from jbench._stats.power import t_factor
 
-MARGIN_OF_SAFETY = 2  # times a possible gain, since that is measured with noise
+MARGIN_OF_SAFETY = 1.5  # times a possible gain, since that is measured with noise
 # In standard errors of the difference between the arms:
 _PROMISING = 1.3  # a difference that better tuning may well make significant
 _SMALL_GAIN = 1  # a possible gain that is not worth a refinement even then

@@ -87,7 +87,7 @@ class FreeSearch(RateSearch):
         curve = self.curve()
         if untried := self._untried_far_away():
             yield from self._glance_at(untried)
-        elif self._lacks_seeds() and curve.possible_gain() <= _CLEAR_GAIN * curve.standard_error:
+        elif self._lacks_seeds() and _cautious_gain(curve) <= _CLEAR_GAIN * curve.standard_error:
             self._add_choosing(self._seeds[: _share(_CLOSE, self._n_seeds)])
             yield from self._compare_closely([])
         elif self.allowance().gain:
@@ -110,13 +110,14 @@ class FreeSearch(RateSearch):
     def allowance(self) -> Allowance:
         curve = self.curve()
         found = Allowance.of(curve)
-        if self.is_wide or found.gain is None or self.ignores_lr:
+        if found.gain is None or self.ignores_lr:
             return found
-        if self._is_losing and (untried := self._untried_far_away()) and self._affordable(untried, [0]):
+        untried = self._untried_far_away() if self._is_losing and not self.is_wide else []
+        if self._affordable(untried, self._choosing[:1]):
             return found._replace(gain=None, next_lrs=untried)
         if self._lacks_seeds():  # so the gain may be as large as the noise hides
-            return found._replace(gain=max(curve.possible_gain(), curve.standard_error))
-        return found
+            return found._replace(gain=max(_cautious_gain(curve), curve.standard_error))
+        return found._replace(gain=curve.beyond_noise(_cautious_gain(curve)))
 
     def _wide_rounds(self) -> Search[None]:
         """Rounds cost alike whatever they hold, so it refines until nothing is left to gain."""
@@ -234,6 +235,11 @@ class FreeSearch(RateSearch):
         end = min(self.errors) if side < 0 else max(self.errors)
         lrs = [rounded(end * COARSE_STEP ** (side * step)) for step in range(1, count + 1)]
         return [lr for lr in lrs if abs(math.log(lr / self.start[0], COARSE_STEP)) < _MOST_STEPS + 0.5]
+
+
+def _cautious_gain(curve: TuningCurve) -> float:
+    """Here caution costs only runs, so it allows for a cliff just below the next learning rate."""
+    return max(curve.possible_gain(), curve.gain_up_to_next())
 
 
 def _share(eighths: int, n_seeds: int) -> int:

@@ -16,7 +16,7 @@ Errors = Mapping[float, Mapping[Any, float]]
 
 _CLEARLY_WORSE = 3  # standard errors
 _NEAR_THE_BEST = 2.5  # standard errors
-_NEGLIGIBLE = 0.3  # standard errors
+_NEGLIGIBLE = 0.5  # standard errors
 _FEWEST_GROUPS = 8
 
 
@@ -121,6 +121,13 @@ class TuningCurve(NamedTuple):
         gain = max((gain for gain in gains if 0 < gain < math.inf), default=0.0)
         return 2 * gain if levels_off else gain
 
+    def gain_up_to_next(self) -> float:
+        """What the error would gain if it fell on, as it did towards the best learning rate, up to the next."""
+        if not 0 < self.best < len(self.lrs) - 1:
+            return 0.0
+        gain = -self._slope(self.best - 1) * self._width(self.best)
+        return gain if gain < math.inf else 0.0
+
     def gain_past_end(self, factor: float) -> float:
         """If the best learning rate is at an end: what the slope there gives, this factor further out."""
         if len(self.lrs) == 1 or 0 < self.best < len(self.lrs) - 1:
@@ -128,9 +135,9 @@ class TuningCurve(NamedTuple):
         slope = abs(self._slope(0 if self.best == 0 else self.best - 1))
         return slope * math.log(factor) if slope < math.inf else 0.0
 
-    def is_negligible(self, gain: float) -> bool:
-        """Whether these runs could not tell a learning rate with this gain from the best one."""
-        return gain <= _NEGLIGIBLE * self.standard_error
+    def beyond_noise(self, gain: float) -> float:
+        """The gain, or 0 if these runs could not tell a learning rate that has it from the best one."""
+        return gain if gain > _NEGLIGIBLE * self.standard_error else 0.0
 
     def _width(self, index: int) -> float:
         return math.log(self.lrs[index + 1] / self.lrs[index])
