@@ -8,7 +8,7 @@ import jbench
 from jbench._stats.paired import BETTER, WORSE
 
 Rows = list[dict[str, Any]]
-RATES = (0.001, 0.003, 0.01, 0.03, 0.1)
+LRS = (0.001, 0.003, 0.01, 0.03, 0.1)
 METHODS = ("old", "new")
 
 
@@ -21,31 +21,31 @@ def run(rng: np.random.Generator, lr: float = 0.01, steepness: float = 0.05, lev
 def paired(rng: np.random.Generator, level: float = 1.0) -> Rows:
     levels = level * rng.lognormal(0, 0.2, 8)
     return [
-        {"method": method, "seed": seed, **run(rng, lr, level=own)}
+        {"method": method, "seed": seed, **run(rng, lr, level=seed_level)}
         for method in METHODS
-        for seed, own in enumerate(levels)
-        for lr in RATES
+        for seed, seed_level in enumerate(levels)
+        for lr in LRS
     ]
 
 
-def no_seeds(rng: np.random.Generator, counts: tuple[int, int], rates: tuple[float, ...]) -> Rows:
+def no_seeds(rng: np.random.Generator, counts: tuple[int, int], lrs: tuple[float, ...]) -> Rows:
     return [
         {"method": method, **run(rng, lr)}
         for method, count in zip(METHODS, counts, strict=True)
-        for lr in rates
+        for lr in lrs
         for _ in range(count)
     ]
 
 
 def best_first(rng: np.random.Generator) -> Rows:
-    return sorted(no_seeds(rng, (20, 10), RATES), key=lambda row: row["val"])
+    return sorted(no_seeds(rng, (20, 10), LRS), key=lambda row: row["val"])
 
 
-def own_seeds(rng: np.random.Generator, steepness: tuple[float, float]) -> Rows:
+def separate_seeds(rng: np.random.Generator, steepness: tuple[float, float]) -> Rows:
     rows = [
-        {"method": method, **run(rng, lr, own)}
-        for method, own in zip(METHODS, steepness, strict=True)
-        for lr in RATES
+        {"method": method, **run(rng, lr, method_steepness)}
+        for method, method_steepness in zip(METHODS, steepness, strict=True)
+        for lr in LRS
         for _ in range(8)
     ]
     return [row | {"seed": seed} for seed, row in enumerate(rows)]
@@ -73,18 +73,18 @@ def folds(rng: np.random.Generator) -> Rows:
 
 
 DESIGNS: dict[str, tuple[Any, ...]] = {
-    "8 paired seeds, 5 rates": (paired,),
+    "8 paired seeds, 5 lrs": (paired,),
     "the same, and the idea has lost its worst seed": (lost_seed,),
     "the same, on three tasks, pooled": (tasks,),
     "8 folds of 3 seeds": (folds,),
     "no seeds, 20 runs against 10": (no_seeds, (20, 10), (0.01,)),
-    "no seeds, 20 against 10 at each of 5 rates": (no_seeds, (20, 10), RATES),
+    "no seeds, 20 against 10 at each of 5 lrs": (no_seeds, (20, 10), LRS),
     "the same, sorted by score": (best_first,),
-    "no seeds, 10 against 20 at each of 5 rates": (no_seeds, (10, 20), RATES),
-    "no seeds, 4 against 4 at each of 2 rates": (no_seeds, (4, 4), (0.003, 0.033)),
-    "a seed for each run, 8 at each of 5 rates": (own_seeds, (0.05, 0.05)),
-    "the same, and only the baseline is sensitive to its rate": (own_seeds, (0.5, 0.0)),
-    "the same, and only the idea is": (own_seeds, (0.0, 0.5)),
+    "no seeds, 10 against 20 at each of 5 lrs": (no_seeds, (10, 20), LRS),
+    "no seeds, 4 against 4 at each of 2 lrs": (no_seeds, (4, 4), (0.003, 0.033)),
+    "a seed for each run, 8 at each of 5 lrs": (separate_seeds, (0.05, 0.05)),
+    "the same, and only the baseline is sensitive to its rate": (separate_seeds, (0.5, 0.0)),
+    "the same, and only the idea is": (separate_seeds, (0.0, 0.5)),
 }
 
 

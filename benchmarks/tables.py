@@ -69,7 +69,7 @@ def public() -> None:
     tables += [("anes96", anes96.load_pandas().data, "vote"), ("fair", fair.load_pandas().data, "affairs")]
     table(
         ["table", "rows", "metric", "ridge or logistic", "baseline", "difference"],
-        (row(*own) for own in tables),
+        (row(*entry) for entry in tables),
     )
 
 
@@ -112,8 +112,8 @@ def columns() -> None:
     }
     read = "import sys, jbench; jbench.Track.from_table(sys.argv[1], target='y').data(0)"
     with tempfile.TemporaryDirectory() as folder:
-        for kind, own in values.items():
-            frame = pd.DataFrame(own).add_prefix("c").assign(y=rng.normal(size=500))
+        for kind, cells in values.items():
+            frame = pd.DataFrame(cells).add_prefix("c").assign(y=rng.normal(size=500))
             frame.to_csv(Path(folder, f"{kind}.csv"), index=False)
         rounds = [
             [python("-c", read, Path(folder, f"{kind}.csv")).seconds for kind in values] for _ in range(3)
@@ -134,7 +134,7 @@ def rows() -> None:
             frame.assign(y=frame["a"] * frame["b"]).to_csv(file, index=False)
             found[n] = python("-c", RUN, file)
     small, large = found.values()
-    lines = [[f"{n:,}", f"{own.seconds:.1f}", f"{own.peak_mb:,.0f}"] for n, own in found.items()]
+    lines = [[f"{n:,}", f"{cost.seconds:.1f}", f"{cost.peak_mb:,.0f}"] for n, cost in found.items()]
     ratios = ["ratio", f"{large.seconds / small.seconds:.1f}", f"{large.peak_mb / small.peak_mb:.1f}"]
     table(["rows of a CSV file, 8 seeds for one epoch", "seconds", "peak MB"], [*lines, ratios])
 

@@ -70,15 +70,16 @@ def from_runs(
     named = roles.Named(method, seed, val, test, task, repeat, lr, _names(hyperparameters), _names(outputs))
     found = roles.assign(columns, named)
     for name in found.single.values():
-        if (doubt := table.doubts.get(name)) and delimited.GAP_WORDS not in doubt:
-            raise InputError(f"Column {name!r} {doubt}.")
-    if suspicion := totals({found.single["method"]: table.columns[found.single["method"]]}):
-        raise InputError(suspicion)
+        if (ambiguity := table.ambiguities.get(name)) and delimited.GAP_WORDS not in ambiguity:
+            raise InputError(f"Column {name!r} {ambiguity}.")
+    if message := totals({found.single["method"]: table.columns[found.single["method"]]}):
+        raise InputError(message)
     runs = directions.aligned(rows.read(columns, found), found.single, direction, val_direction)
     methods, metric = _methods(runs, baseline, idea), _metric(found.single["test"])
     by_task = _by_task(runs, methods) or {table_files.name_of_table(source, "a table"): runs}
     pairings = {
-        name: Pairing(own, methods, Task(direction, name, metric, "table")) for name, own in by_task.items()
+        name: Pairing(of_task, methods, Task(direction, name, metric, "table"))
+        for name, of_task in by_task.items()
     }
     read = accounted(runs, list(pairings.values()), found.by_column)
     provenance = Provenance(environment=Environment(describe.versions()))

@@ -83,7 +83,7 @@ def dataset(parts: list[Batch], encode: Encoding | None, options: Options, field
         array.flags.writeable = False  # so that a result can keep the rows without copying them
     labels, n_fixed = target_of(rows.y), sum(map(n_rows, parts[1:]))
     strata = labels if classes and labels.ndim == 1 and options.stratify else None
-    split, copied = _split(rows, n_fixed, strata, options)
+    split, note_on_copies = _split(rows, n_fixed, strata, options)
     if strata is not None and not n_fixed:
         _warn_of_rare_classes(classes, strata)
     source = Rows(rows, n_fixed, encode, classes, split, task, strata)
@@ -93,7 +93,7 @@ def dataset(parts: list[Batch], encode: Encoding | None, options: Options, field
         "domain": task,
         "structure": f"one data set of {source.n_rows:,} rows"
         + (f", split by {split.unit}" if split else "")
-        + copied,
+        + note_on_copies,
     }
     return Dataset(source, example_spec(Batch(x, parts[0].y)), defaults | fields | sizes)
 
@@ -101,7 +101,7 @@ def dataset(parts: list[Batch], encode: Encoding | None, options: Options, field
 def _split(
     rows: Batch, n_fixed: int, strata: np.ndarray | None, options: Options
 ) -> tuple[Folds | None, str]:
-    """The folds, which keep a row's copies together, and what is to be said of those."""
+    """The folds, which keep a row's copies together, and a note about those for the track's description."""
     n, groups, gap = n_rows(rows), options.groups, whole_number("gap", options.gap, low=0)
     original = copies.originals(rows) if options.time is None else None
     if original is None:
@@ -115,12 +115,12 @@ def _split(
             return None, f"; {seen:,} test rows are copies of training rows"
         return None, ""
     if (count := n - original.max() - 1) == 1:
-        said = "1 row is a copy of another, and stays in the same fold"
+        message = "1 row is a copy of another, and stays in the same fold"
     else:
-        said = f"{count:,} rows are copies or near copies of others, and stay in the same fold"
-    warn(f"{said}.")
+        message = f"{count:,} rows are copies or near copies of others, and stay in the same fold"
+    warn(f"{message}.")
     joined = original if groups is None else copies.joined(folds.ranks(groups, "groups", n), original)
-    return folds.of(n, joined, None, strata, gap), f"; {said}"
+    return folds.of(n, joined, None, strata, gap), f"; {message}"
 
 
 def _warn_of_rare_classes(classes: tuple[Any, ...], labels: np.ndarray) -> None:
@@ -180,8 +180,8 @@ def _encode(parts: list[Batch], positive: Any) -> tuple[tuple[Any, ...], list[Ba
             [p._replace(y=p.y.target[m]) for p, m in zip(parts, masks, strict=True)], positive
         )
         targets = [np.zeros(mask.shape, np.int32) for mask in masks]
-        for target, mask, own in zip(targets, masks, counted, strict=True):
-            target[mask] = own.y
+        for target, mask, counted_part in zip(targets, masks, counted, strict=True):
+            target[mask] = counted_part.y
         return found, [p._replace(y=p.y._replace(target=t)) for p, t in zip(parts, targets, strict=True)]
     labels = []
     for part, name in zip(parts, ("y", "y_test"), strict=False):
@@ -200,13 +200,15 @@ def _encode(parts: list[Batch], positive: Any) -> tuple[tuple[Any, ...], list[Ba
     if unseen := set(labels[-1].tolist()) - set(classes.tolist()):
         raise InputError(f"y_test has labels out of range: {sorted(unseen)[:5]} are not in y.")
     if isinstance(positive, str) and positive not in classes.tolist():
-        alike = [own for own in classes.tolist() if plain_spelling(str(own)) == plain_spelling(positive)]
+        alike = [
+            label for label in classes.tolist() if plain_spelling(str(label)) == plain_spelling(positive)
+        ]
         positive = next(iter(alike), positive)
     if positive is not None and positive not in classes.tolist():
         raise InputError(
             f"positive is {positive!r}, which is no class. {suggest(positive, map(str, classes))}"
         )
-    order = np.argsort([own == positive for own in classes.tolist()], kind="stable")
+    order = np.argsort([label == positive for label in classes.tolist()], kind="stable")
     codes = [np.argsort(order)[np.searchsorted(classes, flat)].astype(np.int32) for flat in labels]
     return tuple(classes[order].tolist()), [p._replace(y=c) for p, c in zip(parts, codes, strict=True)]
 

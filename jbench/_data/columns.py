@@ -71,14 +71,14 @@ class Input(NamedTuple):
                 found += [np.sin(angle), np.cos(angle)]
             else:
                 found.append(inputs.less(values, self.offset))
-        features = [_spread(own, column.present, np.nan) for own in found]
+        features = [_with_gaps_filled(feature, column.present, np.nan) for feature in found]
         return [*features, ~column.present] if self.has_gaps else features
 
     def codes(self, column: Column) -> np.ndarray:
         """A value that training never saw is -1, which is no category."""
         distinct, places = np.unique(column.values.astype(str), return_inverse=True)
         codes = np.array(list(map(self.coder(), distinct.tolist())), int)
-        return _spread(codes[places], column.present, len(self.parts))
+        return _with_gaps_filled(codes[places], column.present, len(self.parts))
 
     def coder(self) -> Callable[[str], int]:
         """From a value to its category's code, in whichever spelling."""
@@ -98,10 +98,12 @@ class Input(NamedTuple):
 
 def stored(described: Sequence[Input], table: Mapping[str, Column]) -> dict[str, np.ndarray]:
     """The `numbers`, NaN where missing, and the categories' `codes`."""
-    if absent := [own.name for own in described if own.name not in table]:
+    if absent := [column.name for column in described if column.name not in table]:
         raise InputError(f"The table lacks the columns {absent[:10]}, which the model was trained on.")
-    numbers = [a for own in described if own.kind != "category" for a in own.numbers(table[own.name])]
-    codes = [own.codes(table[own.name]) for own in described if own.kind == "category"]
+    numbers = [
+        a for column in described if column.kind != "category" for a in column.numbers(table[column.name])
+    ]
+    codes = [column.codes(table[column.name]) for column in described if column.kind == "category"]
     n = len(table[described[0].name].present)
     return {
         "numbers": np.array(numbers, float).reshape(len(numbers), n).T,
@@ -123,13 +125,13 @@ class Encoder:
     @staticmethod
     def of(described: Sequence[Input], table: Mapping[str, Column]) -> "Encoder":
         rounding = []
-        for own in described:
-            if own.kind == "category":
+        for column in described:
+            if column.kind == "category":
                 continue
-            size = inputs.rounding(table[own.name].values) if own.kind == "number" else 0.0
-            n_features = sum(2 if part in _CYCLES else 1 for part in own.parts)
+            size = inputs.rounding(table[column.name].values) if column.kind == "number" else 0.0
+            n_features = sum(2 if part in _CYCLES else 1 for part in column.parts)
             rounding += [size] * n_features
-            if own.has_gaps:
+            if column.has_gaps:
                 rounding.append(0.0)
         return Encoder(described, np.array(rounding))
 
@@ -157,11 +159,12 @@ class Encoder:
     @property
     def _levels(self) -> np.ndarray:
         return np.array(
-            [len(own.parts) + own.has_gaps for own in self.described if own.kind == "category"], int
+            [len(column.parts) + column.has_gaps for column in self.described if column.kind == "category"],
+            int,
         )
 
 
-def _spread(values: np.ndarray, present: np.ndarray, filler: float) -> np.ndarray:
+def _with_gaps_filled(values: np.ndarray, present: np.ndarray, filler: float) -> np.ndarray:
     whole = np.full(len(present), filler, values.dtype)
     whole[present] = values
     return whole

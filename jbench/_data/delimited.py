@@ -29,7 +29,7 @@ def read(
     as_text: Sequence[str],
     sheet: str | None,
 ) -> tuple[dict[str, Any], dict[str, str]]:
-    """The columns, and a doubt about each one that could be read in another way."""
+    """The columns, and a warning about each one that could be read in another way."""
     import duckdb
 
     given = dict(given)
@@ -46,9 +46,11 @@ def read(
         n_lines = _write_plain(path, copy, options.pop("encoding", "utf-8-sig"), sheet)
 
         def query(function: str, tail: str = "", **changes: Any) -> Any:
-            own = options | changes
-            arguments = ", ".join(f"{name} = ${name}" for name in own)
-            return database.execute(f"FROM {function}($file, {arguments}) {tail}", {"file": str(copy), **own})
+            merged = options | changes
+            arguments = ", ".join(f"{name} = ${name}" for name in merged)
+            return database.execute(
+                f"FROM {function}($file, {arguments}) {tail}", {"file": str(copy), **merged}
+            )
 
         def sniff(**changes: Any) -> dict[str, Any]:
             cursor = query("sniff_csv", **changes)
@@ -63,22 +65,26 @@ def read(
         options = {"skip": guess["SkipRows"], "header": guess["HasHeader"]} | options
         if not options.keys() & {"sep", "delim"}:
             options["delim"] = guess["Delimiter"]
-        spelled = query("read_csv", f"LIMIT {_SAMPLE}", all_varchar=True, header=False, nullstr="").fetchall()
-        header, rows = (spelled[:1], spelled[1:]) if guess["HasHeader"] else ([], spelled)
+        raw_rows = query(
+            "read_csv", f"LIMIT {_SAMPLE}", all_varchar=True, header=False, nullstr=""
+        ).fetchall()
+        header, rows = (raw_rows[:1], raw_rows[1:]) if guess["HasHeader"] else ([], raw_rows)
         if header and len(named := [name.strip() for name in header[0] if name]) > len(set(named)):
             raise InputError(f"Two columns are called {max(named, key=named.count)!r}. Rename one.")
         cells = {
             column["name"]: [row[index].strip() for row in rows if row[index]]
             for index, column in enumerate(guess["Columns"])
         }
-        texts = [name for name, own in cells.items() if name in as_text or _has_long_ids(own)]
-        if texts:
-            options["types"] = dict.fromkeys(texts, "VARCHAR") | dict(given.get("types", {}))
+        text_columns = [name for name, sample in cells.items() if name in as_text or _has_long_ids(sample)]
+        if text_columns:
+            options["types"] = dict.fromkeys(text_columns, "VARCHAR") | dict(given.get("types", {}))
         columns = query("read_csv", store_rejects=True).fetchnumpy()
         rejected = database.execute("SELECT DISTINCT line, csv_line FROM reject_errors ORDER BY 1").fetchall()
         _account_for_lines(path, copy, n_lines, columns, rejected, options, given)
-    doubts = {name: _doubt(own, columns[name], guess, gaps, given) for name, own in cells.items()}
-    return columns, {name: doubt for name, doubt in doubts.items() if doubt}
+    ambiguities = {
+        name: _ambiguity(sample, columns[name], guess, gaps, given) for name, sample in cells.items()
+    }
+    return columns, {name: ambiguity for name, ambiguity in ambiguities.items() if ambiguity}
 
 
 def _write_plain(path: Path, copy: Path, encoding: str, sheet: str | None) -> int:
@@ -145,21 +151,23 @@ def _account_for_lines(
             if line != "\n"
         ]
     if above and "skip" not in given:
-        said = f"{path} has {plural(len(above), 'line')} above its header. {_quoted(*above[0])}"
+        message = f"{path} has {plural(len(above), 'line')} above its header. {_quoted(*above[0])}"
         if len(above) > _MOST_TITLE_LINES:
-            raise InputError(f"{said} Give all rows one header, or pass csv={{'skip': {options['skip']}}}.")
-        warn(said)
+            raise InputError(
+                f"{message} Give all rows one header, or pass csv={{'skip': {options['skip']}}}."
+            )
+        warn(message)
     if rejected:
         n_columns, lines = len(columns), plural(len(rejected), "line")
-        said = f"{path} has {lines} not fitting its {n_columns} columns. {_quoted(*rejected[0])}"
+        message = f"{path} has {lines} not fitting its {n_columns} columns. {_quoted(*rejected[0])}"
         if not given.get("ignore_errors"):
-            raise InputError(f"{said} Mend them, or pass csv={{'ignore_errors': True}} to leave them out.")
-        warn(said)
+            raise InputError(f"{message} Mend them, or pass csv={{'ignore_errors': True}} to leave them out.")
+        warn(message)
     n_rows = len(next(iter(columns.values())))
     if (others := n_lines - len(above) - options["header"] - len(rejected) - n_rows) > 0 and not given.get(
         "comment"
     ):
-        texts = (cell for own in columns.values() if own.dtype == object for cell in own.tolist())
+        texts = (cell for column in columns.values() if column.dtype == object for cell in column.tolist())
         first = next((cell for cell in texts if isinstance(cell, str) and "\n" in cell), "")
         warn(
             f"{others:,} lines of {path} are no rows of their own, but parts of quoted cells such as "
@@ -177,7 +185,7 @@ def _has_long_ids(cells: Sequence[str]) -> bool:
     return max(map(len, cells), default=0) > 18 and all(cell.isdigit() for cell in cells)
 
 
-def _doubt(
+def _ambiguity(
     cells: list[str], values: Any, guess: Mapping[str, Any], gaps: Sequence[str], given: Mapping[str, Any]
 ) -> str:
     if values.dtype.kind == "M" and not given.keys() & {"dateformat", "timestampformat"}:
@@ -197,10 +205,13 @@ def _doubt(
                 f"has dates such as {cells[0]!r}, which do not show the order of day, month and year. Pass "
                 f"csv={{{option!r}: '{day_first}{mark}{year}{clock}'}}, or '{month_first}{mark}{year}{clock}'"
             )
-    is_open = guess["Delimiter"] != "," and not given.keys() & {"decimal_separator", "thousands"}
+    may_use_decimal_comma = guess["Delimiter"] != "," and not given.keys() & {
+        "decimal_separator",
+        "thousands",
+    }
     if (
         values.dtype.kind == "f"
-        and is_open
+        and may_use_decimal_comma
         and all(re.fullmatch(r"-?([1-9]\d{0,2}\.\d{3}|\d{1,3})", c) or c in gaps for c in cells)
     ):
         return (

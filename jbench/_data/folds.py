@@ -44,29 +44,33 @@ def of(n: int, groups: Any, time: Any, strata: np.ndarray | None = None, gap: in
         return None
     fold = None if groups is None else _balanced(ranks(groups, "groups", n), strata)
     if time is None:
-        moment, parts = None, _by_group(fold)
+        time_rank, parts = None, _by_group(fold)
     elif fold is None:
-        moment = ranks(time, "time", n)
+        time_rank = ranks(time, "time", n)
         # The later half is nine blocks. A fold validates on one, tests on the next, and trains on the past.
-        era = _eras(moment, np.linspace(0.5, 1, MIN_FOLDS + 2)[:-1].tolist())
-        parts = [_in_time(moment, era, f, gap) for f in range(MIN_FOLDS)]
+        period = _periods(time_rank, np.linspace(0.5, 1, MIN_FOLDS + 2)[:-1].tolist())
+        parts = [_in_time(time_rank, period, f, gap) for f in range(MIN_FOLDS)]
     else:
-        moment = ranks(time, "time", n)
-        early, middle, late = _in_time(moment, _eras(moment, [0.5, 0.7]), 0, gap)
+        time_rank = ranks(time, "time", n)
+        early, middle, late = _in_time(time_rank, _periods(time_rank, [0.5, 0.7]), 0, gap)
         parts = [(train & early, val & middle, test & late) for train, val, test in _by_group(fold)]
     shuffled = permutation(0, "folds", n)
-    latest_first = shuffled if moment is None else shuffled[np.argsort(-moment[shuffled], kind="stable")]
+    latest_first = (
+        shuffled if time_rank is None else shuffled[np.argsort(-time_rank[shuffled], kind="stable")]
+    )
     tables = []
     for order, members in zip((latest_first, shuffled, shuffled), zip(*parts, strict=True), strict=True):
-        rows = [interleaved(order[member[order]], strata if moment is None else None) for member in members]
+        rows = [
+            interleaved(order[member[order]], strata if time_rank is None else None) for member in members
+        ]
         if not (size := min(map(len, rows))):
             raise InputError(
                 "Some fold has no rows for training, validation or test. Give more groups or more different "
                 "times, spread over the rows, or a smaller gap, or leave one of groups and time out."
             )
-        tables.append(np.stack([own[:size] for own in rows]))
+        tables.append(np.stack([of_fold[:size] for of_fold in rows]))
         tables[-1].flags.writeable = False
-    unit = "groups" if moment is None else "blocks of time" if fold is None else "groups, in their future"
+    unit = "groups" if time_rank is None else "blocks of time" if fold is None else "groups, in their future"
     return Folds(tables[0], tables[1], tables[2], unit)
 
 
@@ -75,21 +79,21 @@ def _by_group(fold: Any) -> list[Parts]:
     return [(~(val | test), val, test) for val, test in pairs]
 
 
-def _in_time(moment: np.ndarray, era: np.ndarray, last: int, gap: int) -> Parts:
-    """Training ends with the era `last`, and the next two validate and test."""
-    rows_so_far = np.cumsum(np.bincount(moment))[moment]
-    train, val = (rows_so_far + gap <= np.count_nonzero(era <= own) for own in (last, last + 1))
-    return train, val & (era == last + 1), era == last + 2
+def _in_time(time_rank: np.ndarray, period: np.ndarray, last: int, gap: int) -> Parts:
+    """Training ends with the period `last`, and the next two validate and test."""
+    rows_so_far = np.cumsum(np.bincount(time_rank))[time_rank]
+    train, val = (rows_so_far + gap <= np.count_nonzero(period <= end) for end in (last, last + 1))
+    return train, val & (period == last + 1), period == last + 2
 
 
-def _eras(moment: np.ndarray, shares: Sequence[float]) -> np.ndarray:
-    """Cut near these shares of the rows, never between equal times, and with a time in every era."""
-    before = np.cumsum(np.bincount(moment)) / len(moment)
+def _periods(time_rank: np.ndarray, shares: Sequence[float]) -> np.ndarray:
+    """Cut near these shares of the rows, never between equal times, and with a time in every period."""
+    before = np.cumsum(np.bincount(time_rank)) / len(time_rank)
     if len(before) <= len(shares):
         raise InputError(f"time has {len(before)} different values, and needs {len(shares) + 1} or more.")
     steps = np.arange(len(shares))
     last = np.minimum(np.searchsorted(before, shares) - steps, len(before) - len(shares) - 1)
-    return np.searchsorted(np.maximum.accumulate(last) + steps, moment)
+    return np.searchsorted(np.maximum.accumulate(last) + steps, time_rank)
 
 
 def _balanced(group: np.ndarray, strata: np.ndarray | None) -> np.ndarray:

@@ -112,7 +112,9 @@ def stored(values: np.ndarray, name: str = "", remedy: str = "") -> np.ndarray:
         size, spread = np.abs(columns).max(0).astype(float), columns.std(0, dtype=float)
         is_coarse = (size * np.finfo(kind).eps > np.minimum(2, spread / 100)) & (spread > rounding(columns))
         for index in np.flatnonzero(is_coarse):
-            before, after = (len(np.unique(columns[:, index].astype(own))) for own in (values.dtype, kind))
+            before, after = (
+                len(np.unique(columns[:, index].astype(dtype))) for dtype in (values.dtype, kind)
+            )
             if after < 0.99 * before:
                 raise InputError(
                     f"Column {index} of {name} has values near {size[index]:.3g}, and {kind}'s precision "
@@ -124,10 +126,10 @@ def stored(values: np.ndarray, name: str = "", remedy: str = "") -> np.ndarray:
 def _without_dates(value: Any, name: str) -> Any:
     """Beside numbers, a frame's column of dates or of text would be reported with no name."""
     if hasattr(value, "columns") and hasattr(value, "iloc"):
-        for column, own in value.items():
-            if own.dtype.kind not in "biuf" and len(own) and not np.ndim(own.iloc[0]):
+        for column, series in value.items():
+            if series.dtype.kind not in "biuf" and len(series) and not np.ndim(series.iloc[0]):
                 label = f"Column {column!r} of {name}"
-                numbers(array(own, label), label)
+                numbers(array(series, label), label)
     return value
 
 

@@ -37,7 +37,7 @@ class SavedModel:
         self._function, self._described, self._task, self.classes = function, described, task, list(classes)
 
     def __repr__(self) -> str:
-        return f"SavedModel(columns={[own.name for own in self._described]}, classes={self.classes})"
+        return f"SavedModel(columns={[column.name for column in self._described]}, classes={self.classes})"
 
     def predict(self, rows: Any) -> PyTree:
         """For a table, the labels or the values of a data frame's rows. Otherwise, the model's output."""
@@ -59,15 +59,15 @@ class SavedModel:
         )
 
     def _output(self, rows: Any) -> np.ndarray:
-        categories = [own.name for own in self._described if own.kind == "category"]
+        categories = [column.name for column in self._described if column.kind == "category"]
         table = table_files.read(rows, categories=categories)
         stored = jax.tree.map(inputs.stored, columns.stored(self._described, table.columns))
-        for own in self._described:
-            if own.kind != "category":
+        for column in self._described:
+            if column.kind != "category":
                 continue
-            code, values = own.coder(), set(table.columns[own.name].values.tolist())
+            code, values = column.coder(), set(table.columns[column.name].values.tolist())
             if unseen := sorted(value for value in values if code(str(value)) < 0):
-                message = f"Column {own.name!r} has values that the model has never seen: {unseen[:5]}."
+                message = f"Column {column.name!r} has values that the model has never seen: {unseen[:5]}."
                 warnings.warn(f"{message} They count as none of its categories.", stacklevel=3)
         return np.asarray(self._function(stored))
 
@@ -141,4 +141,4 @@ def load_model(path: PathLike) -> SavedModel:
     if described["model_version"] > MODEL_VERSION:
         raise InputError(f"{path} is of a later version. Upgrade jbench.")
     function = jax.export.deserialize(bytearray(program)).call
-    return SavedModel(function, [Input(*own) for own in described["columns"]], *described["target"])
+    return SavedModel(function, [Input(*fields) for fields in described["columns"]], *described["target"])

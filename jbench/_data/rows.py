@@ -84,7 +84,9 @@ class Rows:
             )
         parts = jnp.split(places, [n_train, n_train + n_val])
         fitted = self.encode and self.encode.fit(self._take(parts[0]).x)
-        return {name: Subset(own, fitted) for name, own in zip(("train", "val", "test"), parts, strict=True)}
+        return {
+            name: Subset(part, fitted) for name, part in zip(("train", "val", "test"), parts, strict=True)
+        }
 
     def take(self, subset: Subset) -> Batch:
         drawn = self._take(subset.places)

@@ -21,6 +21,6 @@ def merged(labels: np.ndarray) -> tuple[np.ndarray, str]:
     if len(spellings) == len(distinct):
         return labels, ""
     usual = np.array([spellings[plain_spelling(label)][0] for label in distinct.tolist()])
-    first, second = next(own for own in spellings.values() if len(own) > 1)[:2]
-    said = f"has values such as {first!r} and {second!r}, which differ only in case, spaces or encoding"
-    return usual[places].reshape(labels.shape), said
+    first, second = next(variants for variants in spellings.values() if len(variants) > 1)[:2]
+    message = f"has values such as {first!r} and {second!r}, which differ only in case, spaces or encoding"
+    return usual[places].reshape(labels.shape), message

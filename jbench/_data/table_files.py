@@ -35,7 +35,7 @@ class Table(NamedTuple):
     """The columns; what may have been misread in some; those that are known to be categories; its kind."""
 
     columns: dict[str, Column]
-    doubts: Mapping[str, str]
+    ambiguities: Mapping[str, str]
     categories: set[str]
     is_text_file: bool
 
@@ -57,7 +57,7 @@ def read(
     If the table must be `finite`, infinity is refused.
     """
     missing = [missing] if isinstance(missing, str) or is_number(missing) else missing  # type: ignore[list-item]
-    doubts: dict[str, str] = {}
+    ambiguities: dict[str, str] = {}
     is_text_file = False
     if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in records.ENDINGS:
         note_data_file(Path(source).expanduser())
@@ -68,11 +68,13 @@ def read(
         words = [word for word in missing or () if isinstance(word, str)]
         # Numbers that mean a gap add to the usual words; words, or an empty list, replace them.
         is_replaced = missing is not None and (words or not missing)
-        source, doubts = _file(
+        source, ambiguities = _file(
             path, is_text_file, csv or {}, words if is_replaced else MISSING, categories, sheet
         )
-        doubts = {
-            name: text for name, text in doubts.items() if not (is_replaced and delimited.GAP_WORDS in text)
+        ambiguities = {
+            name: text
+            for name, text in ambiguities.items()
+            if not (is_replaced and delimited.GAP_WORDS in text)
         }
     elif not (isinstance(source, Mapping) or hasattr(source, "columns")):
         raise InputError(
@@ -97,7 +99,7 @@ def read(
     for name, column in columns.items():
         if finite and column.values.dtype.kind == "f" and np.isinf(column.values).any():
             raise InputError(f"Column {name!r} holds infinity. Replace it, or leave the cell empty.")
-    return Table(columns, doubts, known, is_text_file)
+    return Table(columns, ambiguities, known, is_text_file)
 
 
 def _file(path: Path, is_text: bool, *options: Any) -> tuple[dict[str, Any], dict[str, str]]:

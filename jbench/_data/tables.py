@@ -45,45 +45,47 @@ def from_table(
             f"The target, the groups, the time and the weights must be different columns; got {needed}."
         )
     if units := suspects.units(
-        {name: own for name, own in table.columns.items() if name not in table.categories}
+        {name: column for name, column in table.columns.items() if name not in table.categories}
     ):
         raise InputError(units)
     kept = _complete_rows(table, needed)
     given = [name for name in kept if name not in dropped and (name not in needed or name == time)]
-    said = {
-        name: _suspicions(table, name, kept[name], name in needed)
+    warnings = {
+        name: _column_warnings(table, name, kept[name], name in needed)
         for name in dict.fromkeys([*needed, *given])
         if name != roles.get("groups")
     }
     for name in dict.fromkeys([*needed, *given]):
-        kept[name], spelled = _in_one_spelling(name, kept[name], name in table.categories)
-        if spelled:
-            said.setdefault(name, []).append(spelled)
+        kept[name], spelling_warning = _in_one_spelling(name, kept[name], name in table.categories)
+        if spelling_warning:
+            warnings.setdefault(name, []).append(spelling_warning)
     y = (
         kept[targets[0]].values
         if isinstance(target, str | int)
         else np.stack([kept[name].values for name in targets], 1)
     )
     task = options.task or (_task(targets[0], y) if y.ndim == 1 else _task_of_several(y))
-    told, described = dict.fromkeys(dropped, "dropped"), []
+    treatments, described = dict.fromkeys(dropped, "dropped"), []
     for name in given:
         if reason := _reason_to_leave_out(kept[name], name in table.categories):
-            told[name] = f"left out: {reason}"
-            said[name].append(f"is left out: {reason}. Pass drop=[{name!r}] to leave it out silently")
-        elif (own := Input.of(name, kept[name], name == time)).parts:
-            described.append(own)
-            told[name] = str(own) + _gaps(own, kept[name])
+            treatments[name] = f"left out: {reason}"
+            warnings[name].append(f"is left out: {reason}. Pass drop=[{name!r}] to leave it out silently")
+        elif (feature := Input.of(name, kept[name], name == time)).parts:
+            described.append(feature)
+            treatments[name] = str(feature) + _gaps(feature, kept[name])
             if name != time and (leak := suspects.leak(name, kept[name], kept[targets[0]], task)):
-                told[name] += f". It {leak}"
-                said[name].append(f"{leak}. If so, pass drop=[{name!r}]")
+                treatments[name] += f". It {leak}"
+                warnings[name].append(f"{leak}. If so, pass drop=[{name!r}]")
     if not described:
         raise InputError("The table has no column left to predict from. Drop fewer, or check its separator.")
-    _warn([f"Column {name!r} {sentence}." for name, own in said.items() for sentence in own])
-    told |= dict.fromkeys(targets, f"the target, for {task}")
-    told |= {name: "; ".join(filter(None, [_ROLES[role], told.get(name)])) for role, name in roles.items()}
+    _warn([f"Column {name!r} {sentence}." for name, sentences in warnings.items() for sentence in sentences])
+    treatments |= dict.fromkeys(targets, f"the target, for {task}")
+    treatments |= {
+        name: "; ".join(filter(None, [_ROLES[role], treatments.get(name)])) for role, name in roles.items()
+    }
     by_row: dict[str, Any] = {role: kept[name].values for role, name in roles.items()}
     options = options._replace(task=task, **by_row)
-    fields = {"columns": {name: told[name] for name in kept}} | fields
+    fields = {"columns": {name: treatments[name] for name in kept}} | fields
     return arrays.dataset(
         [Batch(columns.stored(described, kept), y)], Encoder.of(described, kept), options, fields
     )
@@ -104,19 +106,20 @@ def _complete_rows(table: Table, needed: Sequence[str]) -> dict[str, Column]:
     return kept
 
 
-def _suspicions(table: Table, name: str, column: Column, is_needed: bool) -> list[str]:
-    """The warnings about a column. A doubt about the target or the time is an error."""
-    doubt = table.doubts.get(name, "")
+def _column_warnings(table: Table, name: str, column: Column, is_needed: bool) -> list[str]:
+    """The warnings about a column. A target or a time that can be read in two ways is an error."""
+    ambiguity = table.ambiguities.get(name, "")
     unparsed = "" if name in table.categories else suspects.unparsed(column, table.is_text_file)
-    if delimited.GAP_WORDS in doubt:
-        doubt = doubt if is_needed else ""  # in an input, a gap is one more category
-    elif doubt and is_needed:
-        raise InputError(f"Column {name!r} {doubt}.")
+    if delimited.GAP_WORDS in ambiguity:
+        ambiguity = ambiguity if is_needed else ""  # in an input, a gap is one more category
+    elif ambiguity and is_needed:
+        raise InputError(f"Column {name!r} {ambiguity}.")
     if unparsed and (table.is_text_file or is_needed):
         raise InputError(f"Column {name!r} {unparsed}. If they are codes, pass categories=[{name!r}].")
     return list(
         filter(
-            None, [doubt, unparsed, suspects.serial_dates(name, column), suspects.code_for_missing(column)]
+            None,
+            [ambiguity, unparsed, suspects.serial_dates(name, column), suspects.code_for_missing(column)],
         )
     )
 
@@ -125,12 +128,11 @@ def _in_one_spelling(name: str, column: Column, is_declared: bool) -> tuple[Colu
     """The values of a column that was declared a category stay as they are."""
     if column.values.dtype.kind != "U":
         return column, ""
-    values, said = spelling.merged(column.values)
-    if is_declared or not said:
-        return column, said
-    return column._replace(
-        values=values
-    ), f"{said}. They count as one. To keep them apart, pass categories=[{name!r}]"
+    values, message = spelling.merged(column.values)
+    if is_declared or not message:
+        return column, message
+    remedy = f"To keep them apart, pass categories=[{name!r}]"
+    return column._replace(values=values), f"{message}. They count as one. {remedy}"
 
 
 def _reason_to_leave_out(column: Column, is_category: bool) -> str:
@@ -145,9 +147,9 @@ def _reason_to_leave_out(column: Column, is_category: bool) -> str:
     )
 
 
-def _gaps(own: Input, column: Column) -> str:
-    how = "as one more" if own.kind == "category" else "filled with the mean and flagged"
-    return f"; {(~column.present).sum():,} missing, {how}" if own.has_gaps else ""
+def _gaps(feature: Input, column: Column) -> str:
+    how = "as one more" if feature.kind == "category" else "filled with the mean and flagged"
+    return f"; {(~column.present).sum():,} missing, {how}" if feature.has_gaps else ""
 
 
 def _warn(sentences: Sequence[str]) -> None:

@@ -42,7 +42,9 @@ class SearchSpace:
 
     def crossed(self, name: str, values: Sequence[Any]) -> "SearchSpace":
         """With each of its configurations at each of these values."""
-        return dataclasses.replace(self, configs=[{**own, name: v} for v in values for own in self.configs])
+        return dataclasses.replace(
+            self, configs=[{**config, name: v} for v in values for config in self.configs]
+        )
 
     @property
     def decays(self) -> list[float]:

@@ -26,12 +26,14 @@ _AXIS = (
 def headline(rows: Sequence[Row], finished: bool, promotions: Sequence[Row]) -> str:
     counts = collections.Counter(row["status"] for row in rows)
     caution = "" if finished else "UNFINISHED, so rows may be from an earlier run; run the campaign again. "
-    told = f"{caution}{len(rows)} comparisons. " + "; ".join(f"{status}: {n}" for status, n in counts.items())
+    summary = f"{caution}{len(rows)} comparisons. " + "; ".join(
+        f"{status}: {n}" for status, n in counts.items()
+    )
     for track, last in {row["track"]: row for row in promotions}.items():
         ideas = " + ".join(row["idea"] for row in promotions if row["track"] == track)
         total = f"{last['total_effect']} ({last['total_interval']})"
-        told += f". The baseline on {track} is now {ideas}, {total} against the first"
-    return told
+        summary += f". The baseline on {track} is now {ideas}, {total} against the first"
+    return summary
 
 
 def gain(row: Row) -> list[float | None]:
@@ -44,12 +46,14 @@ def gain(row: Row) -> list[float | None]:
 
 def text(title: str, rows: Sequence[Row]) -> str:
     shown = [_cells(row) for row in rows if row["report"]]
-    return "\n".join([terminal.titled(Table(title, _HEADER, shown)), *map(terminal.plain, _setbacks(rows))])
+    return "\n".join(
+        [terminal.titled(Table(title, _HEADER, shown)), *map(terminal.plain, _failed_and_skipped(rows))]
+    )
 
 
 def markdown(title: str, rows: Sequence[Row]) -> str:
     shown = Table(title, _HEADER, [_cells(row) for row in rows if row["report"]])
-    return markup.markdown_page(shown, _setbacks(rows))
+    return markup.markdown_page(shown, _failed_and_skipped(rows))
 
 
 def latex(title: str, rows: Sequence[Row]) -> str:
@@ -91,7 +95,7 @@ def card(title: str, rows: Sequence[Row], folder: Path, home: Path) -> str:
             ]
         )
     table = html.table(Table("Leaderboard", _HTML_HEADER, lines))
-    notes = html.notes(_setbacks(rows), "Failed or skipped") + html.notes([_AXIS])
+    notes = html.notes(_failed_and_skipped(rows), "Failed or skipped") + html.notes([_AXIS])
     return html.card(f'<h2>Campaign</h2><p>{html.escape(title)}</p><div class="board">{table}</div>{notes}')
 
 
@@ -118,7 +122,7 @@ def _cells(row: Row) -> list[str]:
     ]
 
 
-def _setbacks(rows: Sequence[Row]) -> list[str]:
+def _failed_and_skipped(rows: Sequence[Row]) -> list[str]:
     return [
         f"{'skipped' if row['status'] == 'skipped' else 'failed'}: "
         f"{row['idea']} on {row['track']}: {row['reason']}"

@@ -41,7 +41,7 @@ def label(text: str, width: int = 44, lines: int = 2) -> str:
 
 def draw(panels: Mapping[str, Panel], name: str | None, ax: Axes | None, title: str) -> Figure:
     names = _chosen(list(panels), name)
-    chosen = [panels[own] for own in names]
+    chosen = [panels[panel_name] for panel_name in names]
     if ax is not None:
         if name is None or len(names) > 1:
             raise InputError(f"Name the panel to draw into these axes: one of {', '.join(map(repr, names))}.")
@@ -58,9 +58,9 @@ def draw(panels: Mapping[str, Panel], name: str | None, ax: Axes | None, title: 
 
 
 def _chosen(names: list[str], name: str | None) -> list[str]:
-    logs = [own for own in names if own.startswith(f"{LOGS}: ")]
+    logs = [panel for panel in names if panel.startswith(f"{LOGS}: ")]
     if name is None:
-        return [own for own in names if own not in logs]
+        return [panel for panel in names if panel not in logs]
     if name == LOGS and logs:
         return logs
     return [one_of("panel", name, [*names, LOGS] if logs else names)]

@@ -29,8 +29,8 @@ class Effect(NamedTuple):
 def of_study(study: StudyEvidence) -> dict[str, Panel]:
     in_errors = study.kind != "ablation"
     effects = [
-        Effect(row.label, own.test, unit(row.evidence, in_errors), own.verdict)
-        for row, own in zip(study.rows, study.corrected, strict=True)
+        Effect(row.label, corrected.test, unit(row.evidence, in_errors), corrected.verdict)
+        for row, corrected in zip(study.rows, study.corrected, strict=True)
     ]
     quantity = "error" if in_errors else study.first.task.metric
     if study.kind == "scale":
@@ -60,11 +60,11 @@ def challenges(evidence: Evidence, ax: Axes) -> None:
 
 
 def unit(evidence: Evidence, as_error: bool) -> float:
-    own = abs(evidence.baseline.mean or np.nan)
+    baseline_mean = abs(evidence.baseline.mean or np.nan)
     if not as_error:
-        return own
+        return baseline_mean
     error = float(as_errors(evidence)[0].mean())
-    return evidence.task.sign * (error if error > 0 else own)
+    return evidence.task.sign * (error if error > 0 else baseline_mean)
 
 
 def _percents(effect: Effect) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -103,7 +103,7 @@ def forest(
 def _wins(study: StudyEvidence, ax: Axes) -> None:
     pooled = study.pooled
     ax.axvline(50, color=GREY, linewidth=1)
-    shares = [100 * own.test.win_probability for own in study.corrected]
+    shares = [100 * corrected.test.win_probability for corrected in study.corrected]
     ax.plot(shares, range(len(shares)), "o", color=GREY)
     colour = _VERDICT_COLOURS.get(pooled.verdict, GREY)
     ax.plot(100 * drawable(pooled.ci95 or (None, None)), [len(shares)] * 2, color=colour, linewidth=2)
@@ -124,11 +124,11 @@ def _names(ax: Axes, names: Sequence[str], width: int = 22) -> None:
 def _errors(study: StudyEvidence, ax: Axes) -> None:
     sizes, found = drawable([row.size for row in study.rows]), study.trend
     errors = drawable([as_errors(row.evidence) for row in study.rows]).swapaxes(0, 1)
-    for arm, own in zip(study.first.arms, errors, strict=True):
+    for arm, arm_errors in zip(study.first.arms, errors, strict=True):
         slope = f", slope {getattr(found, arm.role).value:+.2g}" if found else ""
         colour, name = ARM_COLOURS[arm.role], label(study.first.label(arm), 16, 1) + slope
-        ax.plot(sizes, own, color=colour, linewidth=0.6, alpha=0.25)
-        ax.plot(sizes, own.mean(1), MARKERS[arm.role] + "-", color=colour, markersize=4, label=name)
+        ax.plot(sizes, arm_errors, color=colour, linewidth=0.6, alpha=0.25)
+        ax.plot(sizes, arm_errors.mean(1), MARKERS[arm.role] + "-", color=colour, markersize=4, label=name)
     if found:
         ax.set_yscale("log")
         plain_ticks(ax.yaxis)

@@ -27,7 +27,7 @@ def _quantity(evidence: Evidence, name: str, ax: Axes) -> None:
             continue
         values = np.ma.masked_invalid(drawable(series.values))
         median, low, high = (
-            own.filled(np.nan) for own in (np.ma.median(values, 0), values.min(0), values.max(0))
+            statistic.filled(np.nan) for statistic in (np.ma.median(values, 0), values.min(0), values.max(0))
         )
         colour = ARM_COLOURS[arm.role]
         ax.plot(
@@ -42,7 +42,7 @@ def _quantity(evidence: Evidence, name: str, ax: Axes) -> None:
         seen += [*low, *high]
     for arm in evidence.arms:
         steps = [
-            own.step for own in divergence.of_runs(evidence.runs, arm, diverged=True) if own.step is not None
+            run.step for run in divergence.of_runs(evidence.runs, arm, diverged=True) if run.step is not None
         ]
         diverged(ax, steps, ARM_COLOURS[arm.role])
     ax.xaxis.set_major_locator(ticker.MaxNLocator(6, integer=True, min_n_ticks=1))

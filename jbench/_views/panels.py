@@ -37,7 +37,7 @@ def of_evidence(evidence: Evidence) -> dict[str, Panel]:
     if evidence.challenges:
         panels["challenges"] = functools.partial(intervals.challenges, evidence)
     if evidence.idea.tuning.rates:
-        panels["lr"] = functools.partial(_rates_by_seed, evidence)
+        panels["lr"] = functools.partial(_lrs_by_seed, evidence)
     elif any(trial.lr for arm in evidence.arms for trial in arm.tuning.sweep):
         sweeps = [
             (_name(evidence, arm), ARM_COLOURS[arm.role], arm.tuning.sweep, arm.tuning.chosen)
@@ -132,7 +132,7 @@ def _differences(evidence: Evidence, ax: Axes) -> None:
 def _sensitivity(
     sweeps: Sequence[tuple[str, str, Sequence[ConfigScores], ConfigScores | None]], ylabel: str, ax: Axes
 ) -> None:
-    """A line for each setting of the other hyperparameters, or one line if none was tried at two rates."""
+    """A line for each setting of the other hyperparameters, or one if none had two learning rates."""
     seen = []
     for name, colour, trials, chosen in sweeps:
         trials = sorted((t for t in trials if t.lr and 1 / LARGEST < t.lr < LARGEST), key=lambda t: t.lr or 0)
@@ -169,21 +169,21 @@ def _sensitivity(
     finish(ax, f"Sensitivity to lr{ringed}", "lr", ylabel, seen)
 
 
-def _rates_by_seed(evidence: Evidence, ax: Axes) -> None:
-    """A line for each seed, with a mark at the rate it kept."""
+def _lrs_by_seed(evidence: Evidence, ax: Axes) -> None:
+    """A line for each seed, with a mark at the learning rate it kept."""
     seen = []
     for arm in evidence.arms:
         colour, shown = ARM_COLOURS[arm.role], arm.tuning.searches[:_MOST_SEEDS]
-        for rates in shown:
+        for search in shown:
             ax.plot(
-                *drawable([rates.lrs, rates.scores]),
+                *drawable([search.lrs, search.scores]),
                 ".-",
                 markersize=3,
                 color=colour,
                 linewidth=0.8,
                 alpha=0.45,
             )
-            seen += rates.scores.tolist()
+            seen += search.scores.tolist()
         kept = [(r.chosen, r.scores[np.abs(r.lrs - r.chosen).argmin()]) for r in shown]
         ax.plot(
             *drawable(kept).reshape(-1, 2).T,

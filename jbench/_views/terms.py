@@ -20,7 +20,7 @@ TERMS = {
     "mechanism": "Whether the idea's own checks show that it works for the reason it claims.",
     "challenge": "Whether the win holds at equal size, at equal work, and against standard tricks.",
     "arm": "One side of a comparison: the baseline or an idea.",
-    "chosen": "The hyperparameters that validation chose. lr≈ is the typical one of the seeds' own rates.",
+    "chosen": "The hyperparameters that validation chose. lr≈ is a typical seed's learning rate.",
     "tried": "A setting is a choice of the hyperparameters other than the learning rate.",
     "at a third of lr": "How much the validation score changes at a third of the chosen learning rate.",
     "at 3 times lr": "How much the validation score changes at three times the chosen learning rate.",

@@ -18,7 +18,7 @@ def of(table: Table) -> Cells:
     kept = [any(cell is not None for cell in row) for row in zip(*cells.values(), strict=True)]
     if not any(kept):
         raise InputError("The table has no rows. Give it a header, and one row for each run.")
-    return {name: list(itertools.compress(own, kept)) for name, own in cells.items()}
+    return {name: list(itertools.compress(column, kept)) for name, column in cells.items()}
 
 
 def _plain(cell: Any) -> Any:

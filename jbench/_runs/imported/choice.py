@@ -15,7 +15,7 @@ from jbench._spec.signature import identity_of
 from jbench._support.errors import InputError
 from jbench._support.seeding import permutation
 
-_FEWEST_BEYOND_DOUBT = 4  # two equal settings with as many runs fall wholly apart one time in 35
+_FEWEST_FOR_CLEAR_BEST = 4  # two equal settings with as many runs fall wholly apart one time in 35
 
 
 class Choice(NamedTuple):
@@ -44,12 +44,12 @@ class Choice(NamedTuple):
     def tuning(self, keys: Iterable[int], sign: int) -> Tuning:
         configs = [self.samples[key][0].config for key in keys]
         by_setting = _by_setting(run for run in self.runs if run.state != UNFINISHED).values()
-        sweep = [_validation_scores(own) for own in by_setting if any(run.state != PRUNED for run in own)]
+        sweep = [_validation_scores(runs) for runs in by_setting if any(run.state != PRUNED for run in runs)]
         return Tuning(
             config=max(configs, key=configs.count),
             configs=configs,
             sweep=sweep if any(run.val is not None for run in self.runs) else [],
-            tried=[own[0].config for own in by_setting],
+            tried=[runs[0].config for runs in by_setting],
             effort=Effort(self.n_tried, self.n_tried, True),
             allowance=allowance.of(self.runs, configs, sign, self.is_by_seed),
         )
@@ -69,7 +69,7 @@ def key_of(run: Run) -> int | None:
 def choose_alike(methods: Mapping[str, Sequence[Run]], sign: int) -> dict[str, Choice]:
     """No method makes its choice with more runs than another. `sign` is 1 if lower is better, else -1."""
     choices = {name: _choose(runs, sign, len(runs)) for name, runs in methods.items()}
-    if fewest := min((own.n_choosing for own in choices.values() if own.n_choosing), default=0):
+    if fewest := min((choice.n_choosing for choice in choices.values() if choice.n_choosing), default=0):
         choices = {name: _choose(runs, sign, fewest) for name, runs in methods.items()}
     return choices
 
@@ -79,9 +79,13 @@ def _choose(runs: Sequence[Run], sign: int, most_choosing: int) -> Choice:
     for run in runs:
         if key_of(run) is not None:
             by_seed[run.repeat, run.seed].append(run)
-    for own in by_seed.values():
-        _require_distinct(own)
-    alone = [own[0] for own in by_seed.values() if len(_by_setting(own)) == 1 and own[0].state == FINISHED]
+    for of_seed in by_seed.values():
+        _require_distinct(of_seed)
+    alone = [
+        of_seed[0]
+        for of_seed in by_seed.values()
+        if len(_by_setting(of_seed)) == 1 and of_seed[0].state == FINISHED
+    ]
     if not by_seed or len(_by_setting(alone)) > 1:
         return _over_settings(runs, sign, most_choosing)
     return _within_seeds(runs, list(by_seed.values()), sign)
@@ -90,16 +94,16 @@ def _choose(runs: Sequence[Run], sign: int, most_choosing: int) -> Choice:
 def _within_seeds(runs: Sequence[Run], by_seed: Sequence[Sequence[Run]], sign: int) -> Choice:
     """For settings that were run on the same seeds: each seed's best run is its sample."""
     samples, lost, passed_over = collections.defaultdict(list), [], []
-    for own in by_seed:
-        ranked = sorted((run for run in own if run.state == FINISHED), key=lambda run: _rank([run], sign))
+    for of_seed in by_seed:
+        ranked = sorted((run for run in of_seed if run.state == FINISHED), key=lambda run: _rank([run], sign))
         best = next((run for run in ranked if run.test is not None), None)
         if best is None:
-            lost.append(own[0])
+            lost.append(of_seed[0])
             continue
         samples[key_of(best) or 0].append(best)
         if _rank(ranked[:1], sign) < _rank([best], sign):
             passed_over.append(ranked[0])
-    n_tried = max(len(_by_setting(run for run in own if run.state != UNFINISHED)) for own in by_seed)
+    n_tried = max(len(_by_setting(run for run in of_seed if run.state != UNFINISHED)) for of_seed in by_seed)
     return Choice(runs, dict(sorted(samples.items())), lost, passed_over, n_tried, True)
 
 
@@ -107,16 +111,16 @@ def _over_settings(runs: Sequence[Run], sign: int, most_choosing: int) -> Choice
     """For runs that share no seed: the best setting, whose runs are then the samples.
 
     A setting that wins by the luck of its runs would bring that luck to the test. So up to half of each
-    setting's runs choose, and the others are tested, unless the choice is beyond doubt. The two parts must
+    setting's runs choose, and the others are tested, unless one setting is clearly best. The two parts must
     not also swap places, since their samples would then be correlated.
     """
     settings = list(_by_setting(run for run in runs if run.state != UNFINISHED).values())
-    tested = [own for own in settings if any(run.test is not None for run in own)]
-    repeated = [own for own in tested if len(own) > 1]
-    chosen = min(repeated or tested, key=lambda own: _rank(own, sign), default=[])
+    tested = [setting for setting in settings if any(run.test is not None for run in setting)]
+    repeated = [setting for setting in tested if len(setting) > 1]
+    chosen = min(repeated or tested, key=lambda setting: _rank(setting, sign), default=[])
     n_choosing = 0
-    if len(repeated) > 1 and not _is_beyond_doubt(chosen, repeated, sign):
-        splits = [_split(own, min(len(own) // 2, most_choosing)) for own in repeated]
+    if len(repeated) > 1 and not _is_clearly_best(chosen, repeated, sign):
+        splits = [_split(setting, min(len(setting) // 2, most_choosing)) for setting in repeated]
         _, chosen = min(splits, key=lambda split: _rank(split[0], sign))
         n_choosing = max(len(choosing) for choosing, _ in splits)
     samples = collections.defaultdict(list)
@@ -124,17 +128,17 @@ def _over_settings(runs: Sequence[Run], sign: int, most_choosing: int) -> Choice
         key = key_of(run)
         samples[number if key is None else key].append(run)
     best_val = min((sign * run.val for run in chosen if run.val is not None), default=-np.inf)
-    left_out = [run for own in settings if own not in (repeated or tested) for run in own]
+    left_out = [run for setting in settings if setting not in (repeated or tested) for run in setting]
     passed_over = [run for run in left_out if run.val is not None and sign * run.val < best_val]
     lost = [run for run in chosen if run.test is None]
     return Choice(runs, dict(sorted(samples.items())), lost, passed_over, len(settings), False, n_choosing)
 
 
-def _is_beyond_doubt(best: Sequence[Run], settings: Sequence[Sequence[Run]], sign: int) -> bool:
+def _is_clearly_best(best: Sequence[Run], settings: Sequence[Sequence[Run]], sign: int) -> bool:
     """Whether each of its runs beats every run of the other settings, which luck seldom does."""
     worst = max(_rank([run], sign) for run in best)
-    others = (run for own in settings if own is not best for run in own)
-    return len(best) >= _FEWEST_BEYOND_DOUBT and all(worst < _rank([run], sign) for run in others)
+    others = (run for setting in settings if setting is not best for run in setting)
+    return len(best) >= _FEWEST_FOR_CLEAR_BEST and all(worst < _rank([run], sign) for run in others)
 
 
 def _split(runs: Sequence[Run], n_first: int) -> tuple[list[Run], list[Run]]:

@@ -54,7 +54,9 @@ def _are_opposed(runs: Sequence[Run]) -> bool:
     for run in runs:
         if run.val is not None and run.test is not None:
             groups[run.method, run.task].append((run.val, run.test))
-    signs = [np.sign(own - np.median(own, axis=0)).prod(axis=1) for own in map(np.array, groups.values())]
+    signs = [
+        np.sign(scores - np.median(scores, axis=0)).prod(axis=1) for scores in map(np.array, groups.values())
+    ]
     agreement = np.concatenate([[], *signs])
     # A sign test, at three standard deviations.
     return bool(agreement.sum() < -3 * np.sqrt(np.abs(agreement).sum()))

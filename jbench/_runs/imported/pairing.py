@@ -13,7 +13,7 @@ from jbench._runs.task import Task
 from jbench._support.errors import InputError
 from jbench._support.names import listed
 
-_MOSTLY = 0.75  # of all their seeds: methods that share as many were meant to be paired
+_SHARE_OF_COMMON_SEEDS = 0.75  # methods that share this much of their seeds were meant to be paired
 
 
 class Pairing:
@@ -33,10 +33,11 @@ class Pairing:
                     f"The method {name!r} has no finished run with a test score in {task.name}. Make one, or "
                     "remove the other methods' rows there."
                 )
-        shared = sorted(set.intersection(*(set(own.samples) for own in self._choices.values())))
+        shared = sorted(set.intersection(*(set(choice.samples) for choice in self._choices.values())))
         self._is_paired = self._are_paired(shared)
         self.keys = {
-            name: shared if self._is_paired else list(own.samples) for name, own in self._choices.items()
+            name: shared if self._is_paired else list(choice.samples)
+            for name, choice in self._choices.items()
         }
 
     def used(self) -> Iterator[Run]:
@@ -70,13 +71,13 @@ class Pairing:
     def _are_paired(self, shared: Sequence[int]) -> bool:
         """Whether the methods were run on the same seeds, of which some may be lost."""
         choices = list(self._choices.values())
-        if not shared or any(key_of(run) is None for own in choices for run in own.samples[shared[0]]):
+        if not shared or any(key_of(run) is None for choice in choices for run in choice.samples[shared[0]]):
             return False
-        planned = [{*own.samples, *map(key_of, own.lost)} for own in choices]
-        if len(set.intersection(*planned)) >= _MOSTLY * len(set.union(*planned)):
+        planned = [{*choice.samples, *map(key_of, choice.lost)} for choice in choices]
+        if len(set.intersection(*planned)) >= _SHARE_OF_COMMON_SEEDS * len(set.union(*planned)):
             return True
         # Seeds that only one method has must not turn round what their shared seeds show.
-        return len(shared) > 1 and any(self._is_reversed(own, shared) for own in choices[1:])
+        return len(shared) > 1 and any(self._is_reversed(choice, shared) for choice in choices[1:])
 
     def _is_reversed(self, idea: Choice, shared: Sequence[int]) -> bool:
         baseline = self._choices[self._methods[0]]
@@ -124,7 +125,9 @@ class Pairing:
         if None in keys:
             return f"in {_rows(choice.lost)}"
         if self._is_paired:
-            keys |= {key for own in self._choices.values() for key in own.samples} - choice.samples.keys()
+            keys |= {
+                key for choice in self._choices.values() for key in choice.samples
+            } - choice.samples.keys()
         return f"on seed {_some(sorted(key or 0 for key in keys))}" if keys else ""
 
 

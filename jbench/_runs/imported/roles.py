@@ -58,7 +58,7 @@ def assign(cells: Cells, named: Named) -> Roles:
     for role in ("val", "test"):
         if role in single:
             require_numbers(cells, single[role])
-    single |= _plain_columns(cells, free, roles, single)
+    single |= _columns_known_by_name(cells, free, roles, single)
     if "lr" in single:
         require_numbers(cells, single["lr"])
     roles |= {name: role for role, name in single.items()}
@@ -66,10 +66,10 @@ def assign(cells: Cells, named: Named) -> Roles:
     histories.refuse(cells, roles | {name: "hyperparameter" for name in free if _is_hyperparameter(name)})
 
     scored = [row for row, score in enumerate(cells[single["test"]]) if score is not None]
-    cells = {name: [own[row] for row in scored] for name, own in cells.items()}
+    cells = {name: [column[row] for row in scored] for name, column in cells.items()}
     for name in cells:
-        if name not in roles and (plain := _plain_role(name, cells[name], cells[single["method"]])):
-            roles[name] = plain
+        if name not in roles and (evident := _evident_role(name, cells[name], cells[single["method"]])):
+            roles[name] = evident
     unknown = [name for name in cells if name not in roles]
     if unclear := _unclear(cells, unknown, roles, single):
         raise _ask(unclear, cells)
@@ -104,13 +104,15 @@ def _matches(cells: Cells, name: str) -> list[str]:
     if name in cells:
         return [name]
     wanted = trackers.all_words(name)
-    unprefixed = {own: trackers.all_words(trackers.without_prefix(own)) for own in cells}
-    whole = [own for own in cells if unprefixed[own] == wanted]
-    return whole or [own for own in cells if trackers.is_input(own) and trackers.words(own) == wanted]
+    unprefixed = {column: trackers.all_words(trackers.without_prefix(column)) for column in cells}
+    whole = [column for column in cells if unprefixed[column] == wanted]
+    return whole or [
+        column for column in cells if trackers.is_input(column) and trackers.words(column) == wanted
+    ]
 
 
 def _absent(cells: Cells, argument: str, name: str) -> str:
-    if any(name in own[:5] for own in cells.values()):
+    if any(name in column[:5] for column in cells.values()):
         return (
             f"The table has no column {name!r}, but a later row has that name. So a title may stand above "
             "the header. Remove it, or skip it with csv={'skip': 1}."
@@ -118,10 +120,10 @@ def _absent(cells: Cells, argument: str, name: str) -> str:
     return f"The table has no column {name!r}. Name the right one with {argument}=. {suggest(name, cells)}"
 
 
-def _plain_columns(
+def _columns_known_by_name(
     cells: Cells, free: Sequence[str], roles: dict[str, str], single: dict[str, str]
 ) -> dict[str, str]:
-    """The state, the task and the rate, where their names say so."""
+    """The state, the task and the learning rate, where their names say so."""
     found = {}
     for name in free:
         if trackers.all_words(name) in (("state",), ("status",)) and any(map(trackers.state, cells[name])):
@@ -131,8 +133,8 @@ def _plain_columns(
     if len(tasks) == 1 and "task" not in single:
         found["task"] = tasks[0]
     candidates = [name for name in cells if name in free or roles.get(name) == "hyperparameter"]
-    if "lr" not in single and (rate := _rate(cells, candidates)):
-        found["lr"] = rate
+    if "lr" not in single and (lr := _lr_column(cells, candidates)):
+        found["lr"] = lr
     return found
 
 
@@ -145,34 +147,34 @@ def _require_known_states(name: str, values: Sequence[Any]) -> None:
             )
 
 
-def _rate(cells: Cells, names: Sequence[str]) -> str | None:
-    rates = [name for name in names if _is_rate(name) and not trackers.is_output(name)]
-    varying = [name for name in rates if _varies(cells[name])]
+def _lr_column(cells: Cells, names: Sequence[str]) -> str | None:
+    lr_columns = [name for name in names if _is_lr(name) and not trackers.is_output(name)]
+    varying = [name for name in lr_columns if _varies(cells[name])]
     if any(cells[name] != cells[varying[0]] for name in varying):
         raise InputError(f"Which of {varying} is the learning rate? Name it with lr=.")
-    return min(varying or rates, key=len, default=None)
+    return min(varying or lr_columns, key=len, default=None)
 
 
-def _is_rate(name: str) -> bool:
+def _is_lr(name: str) -> bool:
     words = trackers.words(name)
     return words[-1:] in (("lr",), ("learningrate",)) or words[-2:] == ("learning", "rate")
 
 
 def _is_hyperparameter(name: str) -> bool:
-    return " ".join(trackers.words(name)) in _HYPERPARAMETERS or _is_rate(name)
+    return " ".join(trackers.words(name)) in _HYPERPARAMETERS or _is_lr(name)
 
 
-def _plain_role(name: str, values: Sequence[Any], methods: Sequence[Any]) -> str | None:
+def _evident_role(name: str, values: Sequence[Any], methods: Sequence[Any]) -> str | None:
     by_method = collections.defaultdict(set)
     for method, value in zip(methods, values, strict=True):
         by_method[method].add(value)
-    if all(len(own) == 1 for own in by_method.values()):
+    if all(len(distinct) == 1 for distinct in by_method.values()):
         return "constant" if len(set(values)) == 1 else "differs between methods"
     if trackers.is_output(name):
         return "output"
     if trackers.is_bookkeeping(name) and not _is_shared_label(name, by_method.values()):
         return "output"
-    words, is_numeric = trackers.words(name), all(is_number(own) for own in values if own is not None)
+    words, is_numeric = trackers.words(name), all(is_number(value) for value in values if value is not None)
     if _is_hyperparameter(name):
         return "hyperparameter"
     if is_numeric and not trackers.is_input(name) and words[-1:] and words[-1] in _MEASUREMENTS:
@@ -199,7 +201,7 @@ def _unclear(
         setting = [name for name in roles if roles[name] in ("lr", "hyperparameter")]
         n_rows = len(cells[single["method"]])
         n_seeds, n_runs = (
-            len(set(zip(*(cells[name] for name in own), strict=True))) for own in (seed, seed + setting)
+            len(set(zip(*(cells[name] for name in key), strict=True))) for key in (seed, seed + setting)
         )
         is_chosen_by_seed = n_seeds < n_runs == n_rows
     unclear = []

@@ -45,8 +45,8 @@ def read(cells: Cells, roles: Roles) -> list[Run]:
         column["repeat"] = _numbered(column["repeat"])
     runs = []
     for index in range(n):
-        cell = {role: own[index] for role, own in column.items()}
-        config = {name: own[index] for name, own in tuned.items() if own[index] is not None}
+        cell = {role: values[index] for role, values in column.items()}
+        config = {name: values[index] for name, values in tuned.items() if values[index] is not None}
         runs.append(_run(index + 1, cell, config, single))
     return runs
 
