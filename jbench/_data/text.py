@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from jbench._data import folds
+from jbench._data import folds, token_files
 from jbench._data.batch import Batch, example_spec
 from jbench._data.rows import Dataset, Rows
+from jbench._data.token_files import MAX_VOCABULARY
 from jbench._stats.rows import MIN_FOLDS
 from jbench._support.errors import InputError, whole_number
 from jbench._support.files import read_text
 from jbench._support.modules import note_data_file
 
 MAX_CHARACTERS = 256
-MAX_VOCABULARY = 2**20
 _WINDOWS = 40_000  # the fewest: in a short text they overlap
 _BATCH_SIZE = 16
 _HELD_OUT, _HELD_OUT_LOGITS = 512, 2**26  # windows, and numbers in their prediction: a part is one batch
@@ -58,17 +58,16 @@ def from_text(source: Any, context: int, dtype: Any, fields: dict[str, Any]) -> 
 def _of_file(path: Path, dtype: Any) -> tuple[np.ndarray, tuple[Any, ...]]:
     """The tokens, and what each id stands for."""
     kind = path.suffix.lower()
-    if (kind == ".bin") != (dtype is not None):
-        raise InputError(
-            f"dtype is for a .bin file, which needs it since it does not say how its ids are stored. For "
-            f"{path.name}, " + ("pass one such as dtype='uint16'." if dtype is None else "leave it out.")
-        )
+    if dtype is not None and kind != ".bin":
+        raise InputError(f"dtype is for a .bin file. For {path.name}, leave it out.")
     found: tuple[np.ndarray, tuple[Any, ...]]
     if kind not in (".npy", ".bin"):
         found = _of_characters(read_text(path))
     else:
         try:
-            ids = np.load(path, mmap_mode="r") if kind == ".npy" else np.memmap(path, dtype, mode="r")
+            ids = np.load(path, mmap_mode="r") if kind == ".npy" else token_files.read(path, dtype)
+        except InputError:
+            raise
         except (OSError, ValueError, TypeError, EOFError) as error:
             raise InputError(f"{path} cannot be read as token ids: {error}") from error
         found = _of_ids(ids, str(path))
@@ -84,6 +83,8 @@ def _of_ids(given: Any, name: str) -> tuple[np.ndarray, tuple[int, ...]]:
             f"Token ids must be one row of integers; {name} holds {ids.dtype} of shape {ids.shape}. Join "
             "several documents with numpy.concatenate."
         )
+    if token_files.is_header(ids[: token_files.HEADER_BYTES // ids.itemsize].tobytes()):
+        raise InputError(f"{name} starts with llm.c's header, which is no tokens. Pass the .bin file's path.")
     low, high = int(ids.min()), int(ids.max())
     if low < 0 or high >= MAX_VOCABULARY:
         raise InputError(
