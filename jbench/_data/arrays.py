@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jbench._data import copies, folds, inputs
+from jbench._data import copies, folds, inputs, labels
 from jbench._data.batch import Batch, Masked, PyTree, example_spec, n_rows, target_of, with_target
 from jbench._data.folds import Folds
 from jbench._data.rows import Dataset, Encoding, Rows, moments, standardized
@@ -55,6 +55,9 @@ def from_arrays(
     if test.x is not None:
         x_test, y_test = map(inputs.same_columns, given, test)
         parts.append(_conformed(parts[0], inputs.read(x_test, y_test, "x_test", "y_test")))
+    parts = _with_text_labels_read(parts, given.y, options.task)
+    if options.groups is not None and labels.is_text(groups := inputs.array(options.groups, "groups")):
+        options = options._replace(groups=labels.in_one_spelling("groups", options.groups, groups))
     encode = _Standardizer(jax.tree.map(inputs.rounding, parts[0].x)) if standardize else None
     remedy = "Pass standardize=True, subtract an offset, or drop it."
 
@@ -65,6 +68,23 @@ def from_arrays(
 
     ready = [part._replace(x=jax.tree.map(prepared, part.x, parts[0].x)) for part in parts]
     return dataset(ready, encode, options, fields)
+
+
+def _with_text_labels_read(parts: list[Batch], given: Any, task: str | None) -> list[Batch]:
+    """As a table's target is read. The labels of all parts are spelled alike."""
+    targets = [target_of(part.y) for part in parts]
+    if not all(map(labels.is_text, targets)):
+        return parts
+    text = np.concatenate(targets).astype(str)
+    counted = np.ones(text.shape, bool)
+    if isinstance(parts[0].y, Masked):
+        counted = np.concatenate([part.y.mask for part in parts]) != 0
+    text[counted] = labels.in_one_spelling("y", target_of(given), text[counted])
+    if task is None:
+        labels.require_no_numbers("y", target_of(given), text[counted])
+        labels.require_classes("y", text[counted])
+    by_part = zip(parts, np.split(text, [len(targets[0])]), strict=False)
+    return [part._replace(y=with_target(part.y, target)) for part, target in by_part]
 
 
 def dataset(parts: list[Batch], encode: Encoding | None, options: Options, fields: dict[str, Any]) -> Dataset:
@@ -81,8 +101,8 @@ def dataset(parts: list[Batch], encode: Encoding | None, options: Options, field
     rows = jax.tree.map(lambda *both: np.concatenate(both), *parts)
     for array in jax.tree.leaves(rows):
         array.flags.writeable = False  # so that a result can keep the rows without copying them
-    labels, n_fixed = target_of(rows.y), sum(map(n_rows, parts[1:]))
-    strata = labels if classes and labels.ndim == 1 and options.stratify else None
+    target, n_fixed = target_of(rows.y), sum(map(n_rows, parts[1:]))
+    strata = target if classes and target.ndim == 1 and options.stratify else None
     split, note_on_copies = _split(rows, n_fixed, strata, options)
     if strata is not None and not n_fixed:
         _warn_of_rare_classes(classes, strata)
@@ -123,9 +143,9 @@ def _split(
     return folds.of(n, joined, None, strata, gap), f"; {message}"
 
 
-def _warn_of_rare_classes(classes: tuple[Any, ...], labels: np.ndarray) -> None:
+def _warn_of_rare_classes(classes: tuple[Any, ...], codes: np.ndarray) -> None:
     rare = [
-        f"{name!r} has {n}" for name, n in zip(classes, np.bincount(labels), strict=False) if n < MIN_FOLDS
+        f"{name!r} has {n}" for name, n in zip(classes, np.bincount(codes), strict=False) if n < MIN_FOLDS
     ]
     if rare:
         warn(
@@ -183,7 +203,7 @@ def _encode(parts: list[Batch], positive: Any) -> tuple[tuple[Any, ...], list[Ba
         for target, mask, counted_part in zip(targets, masks, counted, strict=True):
             target[mask] = counted_part.y
         return found, [p._replace(y=p.y._replace(target=t)) for p, t in zip(parts, targets, strict=True)]
-    labels = []
+    by_part = []
     for part, name in zip(parts, ("y", "y_test"), strict=False):
         if part.y.size != len(part.y):
             raise InputError(
@@ -193,11 +213,11 @@ def _encode(parts: list[Batch], positive: Any) -> tuple[tuple[Any, ...], list[Ba
         flat = part.y.reshape(-1)
         if flat.dtype.kind == "f" and (inputs.numbers(flat, name) % 1).any():
             raise InputError(f"{name} holds fractions, which are not class labels. Pass task='regression'.")
-        labels.append(flat.astype(str) if flat.dtype.kind == "O" else flat)
-    classes = np.unique(labels[0])
+        by_part.append(flat.astype(str) if flat.dtype.kind == "O" else flat)
+    classes = np.unique(by_part[0])
     if len(classes) < 2:
         raise InputError("y holds a single class. Classification needs two or more.")
-    if unseen := set(labels[-1].tolist()) - set(classes.tolist()):
+    if unseen := set(by_part[-1].tolist()) - set(classes.tolist()):
         raise InputError(f"y_test has labels out of range: {sorted(unseen)[:5]} are not in y.")
     if isinstance(positive, str) and positive not in classes.tolist():
         alike = [
@@ -209,7 +229,7 @@ def _encode(parts: list[Batch], positive: Any) -> tuple[tuple[Any, ...], list[Ba
             f"positive is {positive!r}, which is no class. {suggest(positive, map(str, classes))}"
         )
     order = np.argsort([label == positive for label in classes.tolist()], kind="stable")
-    codes = [np.argsort(order)[np.searchsorted(classes, flat)].astype(np.int32) for flat in labels]
+    codes = [np.argsort(order)[np.searchsorted(classes, flat)].astype(np.int32) for flat in by_part]
     return tuple(classes[order].tolist()), [p._replace(y=c) for p, c in zip(parts, codes, strict=True)]
 
 

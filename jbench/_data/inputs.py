@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jbench._data.batch import Batch, Masked
+from jbench._data.table_files import is_gap
 from jbench._support.alignment import missing, require_aligned
 from jbench._support.errors import InputError
 
@@ -55,7 +56,7 @@ def array(value: Any, name: str) -> np.ndarray:
         items = np.array(value, dtype=object)
         if items.size and np.ndim(items.flat[0]):  # a column whose cells are arrays
             return array(items.tolist(), name)
-        absent = np.vectorize(lambda v: v is None or v != v, otypes=[bool])(items)
+        absent = np.vectorize(is_gap, otypes=[bool])(items)
         if absent.any():
             raise _not_finite(name, absent)
         if not any(isinstance(item, str | bytes) for item in items.flat):

@@ -44,6 +44,19 @@ def name_of_table(source: Any, default: str = "table") -> str:
     return Path(source).stem if isinstance(source, str | os.PathLike) else default
 
 
+def is_categorical(values: Any) -> bool:
+    """Whether a data frame's library has it as categories."""
+    return str(getattr(values, "dtype", "")).lower().startswith("categor")
+
+
+def is_gap(cell: Any) -> bool:
+    """None, NaN, NaT, or pandas' NA, whose comparisons are neither true nor false."""
+    equals_itself = cell == cell
+    if isinstance(equals_itself, bool | np.bool_):
+        return cell is None or not equals_itself
+    return equals_itself is cell
+
+
 def read(
     source: Any,
     csv: Mapping[str, Any] | None = None,
@@ -87,10 +100,7 @@ def read(
     if absent := set(categories) - set(map(str, names)):
         name = min(absent)
         raise InputError(f"The table has no column {name!r}. {suggest(name, map(str, names[:50]))}")
-    typed = {
-        str(name) for name in names if str(getattr(source[name], "dtype", "")).lower().startswith("categor")
-    }
-    known = typed | set(categories)
+    known = {str(name) for name in names if is_categorical(source[name])} | set(categories)
     columns = {
         str(name): _column(str(name), source[name], missing or (), str(name) in known) for name in names
     }
@@ -132,7 +142,7 @@ def _column(name: str, given: Any, missing: Sequence[Any], is_category: bool) ->
         )
     present = np.ones(len(values), bool) if absent is None else ~absent
     kept = values[present]
-    present[present] = (kept == kept) & (np.not_equal(kept, np.array(None)) if kept.dtype == object else True)
+    present[present] = [not is_gap(cell) for cell in kept] if kept.dtype == object else kept == kept
     values = values[present]
     if values.dtype == object and len(values):
         values = _typed(values.tolist())

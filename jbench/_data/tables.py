@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jbench._data import arrays, columns, delimited, spelling, suspects
+from jbench._data import arrays, columns, delimited, labels, spelling, suspects
 from jbench._data.batch import Batch
 from jbench._data.columns import MAX_LEVELS, Encoder, Input
 from jbench._data.rows import Dataset
@@ -168,11 +168,8 @@ def _task_of_several(y: np.ndarray) -> str:
 
 def _task(name: str, values: np.ndarray) -> str:
     """Whole numbers are labels if there are two, or a few that count from 0 or 1."""
+    labels.require_classes(f"The target {name!r}", values)
     distinct = np.unique(values)
-    if values.dtype.kind == "U" and len(distinct) > len(values) / 2:
-        raise InputError(
-            f"The target {name!r} is text that seldom repeats, so it is no class. Choose another."
-        )
     if values.dtype.kind not in "iuf":
         return "regression" if values.dtype.kind == "M" else "classification"
     counts_up = any(np.array_equal(distinct, start + np.arange(len(distinct))) for start in (0, 1))
