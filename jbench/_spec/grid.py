@@ -4,7 +4,8 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import reprlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -86,7 +87,8 @@ def search_space(
     if not given:
         _require(signature, name, {})
     rows = grid_rows(name, grid, signature) if given else default_rows(default(), signature)
-    has_ranges = any(isinstance(value, Uniform) for row in rows for value in row.values())
+    n_ranged = sum(any(isinstance(value, Uniform) for value in row.values()) for row in rows)
+    _check_size(name, n_ranged * (trials or TRIALS))  # before the points are drawn
     rows = [point for row in rows for point in _points(row, trials or TRIALS, signature)]
     given_lrs = frozenset(float(row["lr"]) for row in rows if given and is_number(row.get("lr")))
     configs = [{"lr": lr, **row} for row in rows for lr in ([row["lr"]] if "lr" in row else lrs)]
@@ -97,7 +99,7 @@ def search_space(
         config |= {key: float(v) for key, v in config.items() if key in floats and type(v) is int}
         _check_values(name, config)
     _check_size(name, len(distinct(configs)))
-    return SearchSpace(distinct(configs), given, given_lrs, any("lr" in row for row in rows), has_ranges)
+    return SearchSpace(distinct(configs), given, given_lrs, any("lr" in row for row in rows), n_ranged > 0)
 
 
 def require_ranges(spaces: Iterable[SearchSpace], trials: int | None) -> None:
@@ -126,16 +128,18 @@ def _points(row: dict[str, Any], trials: int, signature: Signature) -> list[dict
 
 def _rows(name: str, grid: Any) -> list[dict[str, Any]]:
     if isinstance(grid, Mapping):
-        columns = {key: _column(values) for key, values in grid.items()}
+        columns = {key: _column(name, key, values) for key, values in grid.items()}
         for key, values in columns.items():
-            if not values:
+            if not _length(values):
                 raise InputError(f"{name} is empty: {key!r} has no values. List at least one.")
-        _check_size(name, math.prod(map(len, columns.values())))
+        _check_size(name, math.prod(map(_length, columns.values())))
         rows = [dict(zip(columns, values, strict=True)) for values in itertools.product(*columns.values())]
     elif isinstance(grid, list | tuple) and all(isinstance(row, Mapping) for row in grid):
+        _check_size(name, len(grid))
         rows = [dict(row) for row in grid]
     else:
-        raise InputError(f"{name} must be a dict of lists or a list of dicts; got {grid!r}.")
+        got = "an iterator" if isinstance(grid, Iterator) else reprlib.repr(grid)
+        raise InputError(f"{name} must be a dict of lists or a list of dicts; got {got}.")
     if not grid:
         raise InputError(
             f"{name} is empty. List at least one configuration, or leave it out for the default."
@@ -147,12 +151,21 @@ def _rows(name: str, grid: Any) -> list[dict[str, Any]]:
     return [{key: _plain(value) for key, value in row.items()} for row in rows]
 
 
-def _column(values: Any) -> list[Any]:
-    return (
-        list(values)
-        if isinstance(values, list | tuple | range) or getattr(values, "shape", None)
-        else [values]
-    )
+def _column(name: str, key: Any, values: Any) -> Sequence[Any]:
+    """The values to try, which are not copied, since there may be too many."""
+    if isinstance(values, Iterator):  # each arm, track and size reads the grid again
+        raise InputError(
+            f"{name} has an iterator for {key!r}, which can be read only once. Give a list of up to "
+            f"{MAX_CONFIGS:,} values, or a jbench.Uniform or jbench.LogUniform range."
+        )
+    is_several = isinstance(values, list | tuple | range) or getattr(values, "shape", None)
+    return values if is_several else [values]
+
+
+def _length(values: Sequence[Any]) -> int:
+    if isinstance(values, range):  # len() overflows on a long one
+        return max(0, -((values.start - values.stop) // values.step))
+    return len(values)
 
 
 def _plain(value: Any) -> Any:
