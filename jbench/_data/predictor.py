@@ -16,6 +16,7 @@ import numpy as np
 from jbench._data import columns, inputs, table_files
 from jbench._data.batch import PyTree
 from jbench._data.columns import Input
+from jbench._support.encoding import encodable
 from jbench._support.errors import InputError
 from jbench._support.files import PathLike, write_bytes
 
@@ -37,7 +38,8 @@ class SavedModel:
         self._function, self._described, self._task, self.classes = function, described, task, list(classes)
 
     def __repr__(self) -> str:
-        return f"SavedModel(columns={[column.name for column in self._described]}, classes={self.classes})"
+        names = [column.name for column in self._described]
+        return encodable(f"SavedModel(columns={names}, classes={self.classes})")
 
     def predict(self, rows: Any) -> PyTree:
         """For a table, the labels or the values of a data frame's rows. Otherwise, the model's output."""

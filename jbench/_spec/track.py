@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import math
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -23,13 +24,16 @@ from jbench._models.transformer import CausalTransformer
 from jbench._spec import losses, standard_training
 from jbench._spec.dataset_baseline import track_fields
 from jbench._spec.forward import prediction_shape
+from jbench._spec.grid import MAX_CONFIGS
 from jbench._spec.learner import Learner, Shapes
 from jbench._spec.metrics import Metric, accuracy, as_metric, cross_entropy, mse
 from jbench._spec.origin import Origin
 from jbench._spec.recipe import Recipe
 from jbench._stats.rows import SharedRows
+from jbench._support.encoding import encodable
 from jbench._support.errors import InputError, blame, is_number, replaced, whole_number
 from jbench._support.names import name_of, track_label
+from jbench._support.text import plain
 from jbench._support.tracebacks import users_frames
 
 Generator = Callable[[jax.Array, int], tuple[PyTree, PyTree]]
@@ -114,7 +118,11 @@ class Track:
             put("steps", whole_number("steps", self.steps))
             put("epochs", -(-(self.steps or 0) // self._steps_per_epoch))
         put("epochs", whole_number("epochs", self.epochs, high=MAX_EPOCHS))
-        lrs = [self.lrs] if is_number(self.lrs) else list(self.lrs)
+        lrs = list(itertools.islice(self.lrs, MAX_CONFIGS + 1)) if np.iterable(self.lrs) else [self.lrs]
+        if len(lrs) > MAX_CONFIGS:
+            raise InputError(
+                f"lrs has over {MAX_CONFIGS:,} values. It only says where tuning starts, so give a few."
+            )
         if not lrs or not all(is_number(lr) and 0 < lr < math.inf for lr in lrs):  # type: ignore[operator]
             raise InputError(f"lrs must be one or more positive numbers; got {self.lrs!r}.")
         put("lrs", tuple(dict.fromkeys(map(float, lrs))))  # type: ignore[arg-type]
@@ -212,7 +220,7 @@ class Track:
 
         Args:
             x: An array, a list, a pandas object, or a dict of these.
-            y: The targets. Class labels may be strings or any integers.
+            y: The targets. Class labels may be any integers, or text, which is read as `from_table` does.
             model: The baseline's model, by default an MLP on the flattened inputs. It is trained as
                 `strengthened` says. A `Recipe` is trained as it stands.
             task: `"regression"`, `"classification"` or `"multilabel"`. It is inferred unless `y` holds
@@ -302,7 +310,7 @@ class Track:
                 file.
             context: The tokens in one example.
             model: By default a `CausalTransformer` of two blocks. `track.generate.classes` is the vocabulary.
-            dtype: How a `.bin` file stores each id, such as `"uint16"`.
+            dtype: How a `.bin` file stores each id, such as `"uint16"`, unless it has llm.c's header.
 
         Example:
             >>> track = jbench.Track.from_text("novel.txt")
@@ -419,7 +427,7 @@ class Track:
         if isinstance(self.generate, Rows):
             lines.append(self.structure)
         lines += [f"{name!r}: {done}" for name, done in self.columns.items()]
-        return "\n  ".join(lines)
+        return encodable("\n  ".join(map(plain, lines)))
 
 
 def _of_data(dataset: Dataset, model: Any) -> Track:

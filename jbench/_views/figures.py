@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from jbench._support.errors import InputError, one_of
 from jbench._support.files import PathLike, write_bytes
-from jbench._views.terminal import plain
+from jbench._support.text import plain
 
 Panel = Callable[[Axes], None]
 LOGS = "logs"  # the panels "logs: NAME" are a figure of their own

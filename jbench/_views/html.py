@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from jbench._support.text import plain
 from jbench._views.summary import Summary, Table
-from jbench._views.terminal import plain
 from jbench._views.terms import TERMS
 
 
