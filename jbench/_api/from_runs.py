@@ -9,13 +9,14 @@ from jbench._data import delimited, table_files
 from jbench._data.totals import totals
 from jbench._evidence.evidence import assemble
 from jbench._evidence.study import Row, StudyEvidence
-from jbench._runs.imported import cells, directions, roles, rows, trackers
+from jbench._runs.imported import cells, directions, roles, rows, trackers, warnings
+from jbench._runs.imported.lengths import Lengths, is_length
 from jbench._runs.imported.pairing import Pairing, accounted
 from jbench._runs.imported.rows import Run
-from jbench._runs.table import Provenance, RunTable
+from jbench._runs.table import PairedRuns, Provenance, RunTable
 from jbench._runs.task import Environment, Task
 from jbench._spec import describe
-from jbench._stats.paired import check_thresholds
+from jbench._stats.paired import NO_WIN, check_thresholds
 from jbench._support.errors import InputError, one_of, suggest
 
 
@@ -35,6 +36,7 @@ def from_runs(
     hyperparameters: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
     val_direction: str | None = None,
+    extra_work: bool = False,
     margin: float | None = None,
     csv: Mapping[str, Any] | None = None,
 ) -> Any:
@@ -56,6 +58,7 @@ def from_runs(
         hyperparameters: The other columns that were tuned.
         outputs: Columns that only describe a run.
         val_direction: Whichever validation score is better, if not as `direction` says.
+        extra_work: Trust a winner that trained for more epochs or steps than its rival, since that is meant.
         margin: As in `compare`.
         csv: As in `Track.from_table`.
 
@@ -65,11 +68,13 @@ def from_runs(
     one_of("direction", direction, ("lower", "higher"))
     one_of("val_direction", val_direction or direction, ("lower", "higher"))
     check_thresholds(margin, 0)
+    if not isinstance(extra_work, bool):
+        raise InputError(f"extra_work must be True or False; got {extra_work!r}.")
     table = table_files.read(source, csv, finite=False)
     columns = cells.of(table)
     named = roles.Named(method, seed, val, test, task, repeat, lr, _names(hyperparameters), _names(outputs))
     found = roles.assign(columns, named)
-    for name in found.single.values():
+    for name in [*found.single.values(), *filter(is_length, columns)]:
         if (ambiguity := table.ambiguities.get(name)) and delimited.GAP_WORDS not in ambiguity:
             raise InputError(f"Column {name!r} {ambiguity}.")
     if message := totals({found.single["method"]: table.columns[found.single["method"]]}):
@@ -82,19 +87,26 @@ def from_runs(
         for name, of_task in by_task.items()
     }
     read = accounted(runs, list(pairings.values()), found.by_column)
+    lengths = Lengths(columns, found)
     provenance = Provenance(environment=Environment(describe.versions()))
 
-    def table_of(pairing: Pairing, name: str) -> RunTable:
-        return RunTable(pairing.runs(name, margin, read), provenance)
+    def table_of(paired: PairedRuns, pooled_verdict: str = NO_WIN) -> RunTable:
+        pairing = pairings[paired.task.name]
+        return RunTable(warnings.added(paired, pairing, lengths, extra_work, pooled_verdict), provenance)
 
-    if len(pairings) > 1:
-        tasks = [Row(name, assemble(table_of(pairing, methods[1]))) for name, pairing in pairings.items()]
-        return study_result(StudyEvidence("suite", tasks))
-    [pairing] = pairings.values()
-    if len(methods) == 2:
-        return result(table_of(pairing, methods[1]))
-    arms = [Row(name, assemble(table_of(pairing, name))) for name in methods[1:]]
-    return study_result(StudyEvidence("ablation", arms))
+    comparisons = [pairing.runs(name, margin, read) for pairing in pairings.values() for name in methods[1:]]
+    if len(comparisons) == 1:
+        return result(table_of(comparisons[0]))
+    if len(pairings) == 1:
+        arms = [Row(paired.idea.name, assemble(table_of(paired))) for paired in comparisons]
+        return study_result(StudyEvidence("ablation", arms))
+
+    def suite(pooled_verdict: str) -> StudyEvidence:
+        tasks = [Row(paired.task.name, assemble(table_of(paired, pooled_verdict))) for paired in comparisons]
+        return StudyEvidence("suite", tasks)
+
+    # Which warnings break trust depends on the pooled verdict.
+    return study_result(suite(suite(NO_WIN).pooled.verdict))
 
 
 def _names(given: str | Sequence[str] | None) -> Sequence[str]:

@@ -16,6 +16,7 @@ from jbench._support.errors import InputError
 from jbench._support.seeding import permutation
 
 _FEWEST_FOR_CLEAR_BEST = 4  # two equal settings with as many runs fall wholly apart one time in 35
+_FEWEST_RERUNS = 3  # fewer seeds with one setting are more likely a search that was cut short
 
 
 class Choice(NamedTuple):
@@ -24,10 +25,12 @@ class Choice(NamedTuple):
     Attributes:
         samples: The chosen runs, by their seed or repeat. Those of one repeat are averaged.
         lost: Runs that would have been samples, had they finished with a score.
-        passed_over: Runs with a better validation score than the chosen ones, which could not be used.
+        passed_over: Runs that did better in tuning than the chosen ones, which could not be used.
         n_tried: The settings that a choice was made among.
         is_by_seed: Whether each seed chose among its own runs.
         n_choosing: The most runs of a setting that made the choice and so were not tested.
+        rerun_rows: Those of the seeds that ran one setting, and so made no choice.
+        tuning_keys: The seeds that only searched for the setting which the others ran.
     """
 
     runs: Sequence[Run]
@@ -37,16 +40,19 @@ class Choice(NamedTuple):
     n_tried: int
     is_by_seed: bool
     n_choosing: int = 0
+    rerun_rows: frozenset[int] = frozenset()
+    tuning_keys: frozenset[int] = frozenset()
 
     def scores(self, keys: Iterable[int]) -> np.ndarray:
         return np.array([statistics.fmean(run.test or 0 for run in self.samples[key]) for key in keys])
 
     def tuning(self, keys: Iterable[int], sign: int) -> Tuning:
-        configs = [self.samples[key][0].config for key in keys]
+        tested = [self.samples[key][0] for key in keys]
+        configs = [run.config for run in tested]
         by_setting = _by_setting(run for run in self.runs if run.state != UNFINISHED).values()
         sweep = [_validation_scores(runs) for runs in by_setting if any(run.state != PRUNED for run in runs)]
         return Tuning(
-            config=max(configs, key=configs.count),
+            config=max(_by_setting(tested).values(), key=len)[0].config,
             configs=configs,
             sweep=sweep if any(run.val is not None for run in self.runs) else [],
             tried=[runs[0].config for runs in by_setting],
@@ -92,19 +98,53 @@ def _choose(runs: Sequence[Run], sign: int, most_choosing: int) -> Choice:
 
 
 def _within_seeds(runs: Sequence[Run], by_seed: Sequence[Sequence[Run]], sign: int) -> Choice:
-    """For settings that were run on the same seeds: each seed's best run is its sample."""
-    samples, lost, passed_over = collections.defaultdict(list), [], []
+    """For settings that were run on the same seeds: each seed's best run is its sample.
+
+    Often a few seeds search, and others rerun the best setting. A seed that searched without a separate test
+    score then gives no sample.
+    """
+    reruns = [run for of_seed in by_seed if len(_by_setting(of_seed)) == 1 for run in of_seed]
+    finished_reruns = [run for run in reruns if run.state == FINISHED]
+    samples, lost, passed_over, tuning_only = collections.defaultdict(list), [], [], []
     for of_seed in by_seed:
         ranked = sorted((run for run in of_seed if run.state == FINISHED), key=lambda run: _rank([run], sign))
         best = next((run for run in ranked if run.test is not None), None)
-        if best is None:
+        if len(finished_reruns) >= _FEWEST_RERUNS and _searched_with_one_score(of_seed):
+            tuning_only.append(ranked)
+        elif best is None:
             lost.append(of_seed[0])
-            continue
-        samples[key_of(best) or 0].append(best)
-        if _rank(ranked[:1], sign) < _rank([best], sign):
-            passed_over.append(ranked[0])
+        else:
+            samples[key_of(best) or 0].append(best)
+            if _rank(ranked[:1], sign) < _rank([best], sign):
+                passed_over.append(ranked[0])
+    if tuning_only:
+        passed_over += _better_than_rerun(tuning_only, finished_reruns[0], sign)
     n_tried = max(len(_by_setting(run for run in of_seed if run.state != UNFINISHED)) for of_seed in by_seed)
-    return Choice(runs, dict(sorted(samples.items())), lost, passed_over, n_tried, True)
+    return Choice(
+        runs,
+        dict(sorted(samples.items())),
+        lost,
+        passed_over,
+        n_tried,
+        is_by_seed=True,
+        rerun_rows=frozenset(run.row for run in reruns),
+        tuning_keys=frozenset(key_of(ranked[0]) or 0 for ranked in tuning_only),
+    )
+
+
+def _searched_with_one_score(of_seed: Sequence[Run]) -> bool:
+    """Whether the seed tried several settings, and has no test score apart from the score that ranks them."""
+    finished = [run for run in of_seed if run.state == FINISHED]
+    has_one_score = all(len({run.val, run.test} - {None}) == 1 for run in finished)
+    return bool(finished) and has_one_score and len(_by_setting(of_seed)) > 1
+
+
+def _better_than_rerun(searches: Sequence[Sequence[Run]], rerun: Run, sign: int) -> list[Run]:
+    """Each search's first run, unless the setting that was rerun is the best of one, or of all together."""
+    firsts = [ranked[0] for ranked in searches]
+    settings = _by_setting(run for ranked in searches for run in ranked).values()
+    best_on_average = min(settings, key=lambda setting: _rank(setting, sign))[0]
+    return [] if identity_of(rerun.config) in _by_setting([*firsts, best_on_average]) else firsts
 
 
 def _over_settings(runs: Sequence[Run], sign: int, most_choosing: int) -> Choice:
@@ -128,9 +168,13 @@ def _over_settings(runs: Sequence[Run], sign: int, most_choosing: int) -> Choice
         key = key_of(run)
         samples[number if key is None else key].append(run)
     best_val = min((sign * run.val for run in chosen if run.val is not None), default=-np.inf)
-    left_out = [run for setting in settings if setting not in (repeated or tested) for run in setting]
+    candidate_rows = {run.row for setting in repeated or tested for run in setting}
+    left_out = [run for setting in settings for run in setting if run.row not in candidate_rows]
     passed_over = [run for run in left_out if run.val is not None and sign * run.val < best_val]
+    unfinished = _by_setting(run for run in runs if run.state == UNFINISHED)
     lost = [run for run in chosen if run.test is None]
+    if chosen:  # a run that looks bad is often killed
+        lost += unfinished.get(identity_of(chosen[0].config), [])
     return Choice(runs, dict(sorted(samples.items())), lost, passed_over, len(settings), False, n_choosing)
 
 

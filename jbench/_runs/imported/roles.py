@@ -47,6 +47,9 @@ class Roles(NamedTuple):
 
 def assign(cells: Cells, named: Named) -> Roles:
     single = _named_columns(cells, named)
+    for role in ("method", "test"):
+        if all(cell is None for cell in cells[single[role]]):
+            raise InputError(f"Column {single[role]!r} is empty. Fill it in, or name another with {role}=.")
     roles = dict.fromkeys(_columns(cells, "hyperparameters", named.hyperparameters), "hyperparameter")
     roles |= dict.fromkeys(_columns(cells, "outputs", named.outputs), "output")
     for role, name in single.items():
@@ -65,8 +68,13 @@ def assign(cells: Cells, named: Named) -> Roles:
 
     histories.refuse(cells, roles | {name: "hyperparameter" for name in free if _is_hyperparameter(name)})
 
-    scored = [row for row, score in enumerate(cells[single["test"]]) if score is not None]
-    cells = {name: [column[row] for row in scored] for name, column in cells.items()}
+    if "val" in single:  # a search may vary a hyperparameter only in runs that were never tested
+        validated = _rows_with(cells, single["val"])
+        for name in filter(_is_hyperparameter, free):
+            if _evident_role(name, validated[name], validated[single["method"]]) == "hyperparameter":
+                roles.setdefault(name, "hyperparameter")
+
+    cells = _rows_with(cells, single["test"])
     for name in cells:
         if name not in roles and (evident := _evident_role(name, cells[name], cells[single["method"]])):
             roles[name] = evident
@@ -76,6 +84,11 @@ def assign(cells: Cells, named: Named) -> Roles:
     roles |= dict.fromkeys(unknown, "output")
     tuned = [name for name in cells if roles[name] == "hyperparameter"]
     return Roles(single, tuned, {name: roles[name] for name in cells})
+
+
+def _rows_with(cells: Cells, score: str) -> Cells:
+    rows = [row for row, cell in enumerate(cells[score]) if cell is not None]
+    return {name: [column[row] for row in rows] for name, column in cells.items()}
 
 
 def _named_columns(cells: Cells, named: Named) -> dict[str, str]:

@@ -85,9 +85,9 @@ def plain(gain=0.1, spread=0.01):
             "method": method,
             "seed": seed,
             "lr": lr,
-            "test": 1 + spread * seed + 0.2 * abs(math.log10(lr) + 2) - own,
+            "test": 1 + spread * seed + 0.2 * abs(math.log10(lr) + 2) - lead,
         }
-        for method, own in (("relu", 0), ("gelu", gain))
+        for method, lead in (("relu", 0), ("gelu", gain))
         for seed in range(8)
         for lr in (0.001, 0.01, 0.1)
     ]
@@ -151,7 +151,7 @@ def test_runs_without_seeds_are_not_paired():
     assert result.comparison.delta_mean == pytest.approx(test[20:].mean() - test[:20].mean())
 
 
-def test_runs_with_seeds_of_their_own_are_tuned_first():
+def test_runs_with_separate_seeds_are_tuned_first():
     table = plain(-0.1).assign(seed=range(48))
     table.loc[(table.method == "relu") & (table.lr != 0.01), ["val", "test"]] += 10
     result = judged(table)
@@ -281,7 +281,7 @@ def test_the_epochs_of_a_run_are_no_repeats(counter, runs):
 
 
 def test_runs_may_stop_at_different_steps():
-    assert_clean(judged(plain().assign(_step=range(48))))
+    assert_clean(judged(plain().assign(_step=np.random.default_rng(0).integers(900, 1100, 48))))
 
 
 def test_an_unknown_state_is_named():
