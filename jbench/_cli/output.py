@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from jbench._support.encoding import encodable
 from jbench._support.errors import InputError
 
 
@@ -35,12 +36,10 @@ class StandardOutput(contextlib.ExitStack):
             self.print(json.dumps(data, indent=1, allow_nan=False) if self.as_json else str(shown))
 
     def print(self, text: str) -> None:
-        self.is_used, encoding = True, self._stream.encoding or "utf-8"
+        self.is_used = True
         try:
             with self._restored():
-                print(
-                    text.encode(encoding, "backslashreplace").decode(encoding), file=self._stream, flush=True
-                )
+                print(encodable(text, self._stream.encoding), file=self._stream, flush=True)
         except BrokenPipeError:  # the reader, such as `head`, has all it wants
             self._discard()
         except OSError as error:

@@ -97,6 +97,7 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "--hyperparameters": ("the columns that were tuned", {"nargs": "+", "metavar": "COLUMN"}),
     "--outputs": ("columns that only describe a run", {"nargs": "+", "metavar": "COLUMN"}),
     "--val-direction": ("lower or higher, if the validation score is better the other way", {}),
+    "--extra-work": ("trust a winner that trained for more epochs or steps, since that is meant", _SWITCH),
     "--repeat": ("a column that counts repeats, such as folds", {"metavar": "COLUMN"}),
     "--lr": ("the column of learning rates, if its name is not a usual one", {"metavar": "COLUMN"}),
     "--idea": ("the one method to compare (every other)", {"metavar": "METHOD"}),
@@ -142,7 +143,7 @@ _COMMANDS = {
     "from-runs": (
         "judge finished runs from a table",
         "runs --baseline --direction --idea --method --seed --val --test --repeat --lr --hyperparameters "
-        "--outputs --val-direction --margin --csv --json --out",
+        "--outputs --val-direction --extra-work --margin --csv --json --out",
     ),
     "rerun": (
         "run a report's files and call again, and say whether its verdict holds",
