@@ -7,13 +7,9 @@ import numpy as np
 
 from jbench._runs.imported import trackers
 from jbench._runs.imported.rows import Run
+from jbench._spec.metric_names import direction_by_ending
 from jbench._spec.signature import identity_of
 from jbench._support.errors import InputError
-
-_BY_NAME = {
-    **dict.fromkeys(("loss", "error", "mse", "mae", "rmse", "perplexity", "ppl"), "lower"),
-    **dict.fromkeys(("acc", "accuracy", "auc", "auroc", "f1"), "higher"),
-}
 
 
 def aligned(
@@ -45,7 +41,7 @@ def _named(column: str) -> str | None:
     if {"neg", "negative", "minus"} & set(words):
         return None
     found = [word for word in words if word not in ("val", "valid", "validation", "test")]
-    return _BY_NAME.get(found[-1]) if found else None
+    return direction_by_ending(found)
 
 
 def _are_opposed(runs: Sequence[Run]) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from jbench._runs.imported import histories, trackers
 from jbench._runs.imported.cells import Cells, require_numbers
+from jbench._spec.metric_names import direction_by_ending
 from jbench._support.errors import InputError, is_number, suggest
 from jbench._support.names import listed
 
@@ -16,11 +17,8 @@ _HYPERPARAMETERS = (
     *("weight decay", "wd", "dropout", "dropout rate", "momentum", "batch size", "beta1", "beta2", "eps"),
     *("epsilon", "warmup", "warmup steps", "warmup ratio", "label smoothing", "clip", "max grad norm"),
 )
-# A column of numbers whose name ends in one of these is a measurement.
-_MEASUREMENTS = (
-    *("loss", "acc", "accuracy", "error", "mse", "mae", "rmse", "auc", "auroc", "f1", "perplexity", "ppl"),
-    *("score", "time", "runtime", "seconds", "duration", "memory"),
-)
+# A column of numbers whose name ends in a metric's, or in one of these, is a measurement.
+_MEASUREMENTS = ("score", "time", "runtime", "seconds", "duration", "memory")
 
 
 class Named(NamedTuple):
@@ -190,7 +188,8 @@ def _evident_role(name: str, values: Sequence[Any], methods: Sequence[Any]) -> s
     words, is_numeric = trackers.words(name), all(is_number(value) for value in values if value is not None)
     if _is_hyperparameter(name):
         return "hyperparameter"
-    if is_numeric and not trackers.is_input(name) and words[-1:] and words[-1] in _MEASUREMENTS:
+    is_measurement = direction_by_ending(words) or (words and words[-1] in _MEASUREMENTS)
+    if is_numeric and is_measurement and not trackers.is_input(name):
         return "output"
     return None
 

@@ -269,6 +269,9 @@ def test_a_validation_score_may_be_better_the_other_way(name):
 def test_a_direction_that_the_name_contradicts_is_refused():
     with pytest.raises(jbench.InputError, match="direction='higher'"):
         judged(plain().rename(columns={"test": "test/acc"}), test="test/acc")
+    table = plain().rename(columns={"test": "test_error_rate"})
+    with pytest.raises(jbench.InputError, match="direction='lower'"):
+        jbench.from_runs(table, baseline="relu", direction="higher", test="test_error_rate")
 
 
 @pytest.mark.parametrize("counter", ["epoch", "_step", "training_iteration"])
