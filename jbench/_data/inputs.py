@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jbench._data.batch import Batch, Masked
+from jbench._data.table_files import is_gap
 from jbench._support.alignment import missing, require_aligned
 from jbench._support.errors import InputError
 
@@ -55,7 +56,7 @@ def array(value: Any, name: str) -> np.ndarray:
         items = np.array(value, dtype=object)
         if items.size and np.ndim(items.flat[0]):  # a column whose cells are arrays
             return array(items.tolist(), name)
-        absent = np.vectorize(lambda v: v is None or v != v, otypes=[bool])(items)
+        absent = np.vectorize(is_gap, otypes=[bool])(items)
         if absent.any():
             raise _not_finite(name, absent)
         if not any(isinstance(item, str | bytes) for item in items.flat):
@@ -112,7 +113,9 @@ def stored(values: np.ndarray, name: str = "", remedy: str = "") -> np.ndarray:
         size, spread = np.abs(columns).max(0).astype(float), columns.std(0, dtype=float)
         is_coarse = (size * np.finfo(kind).eps > np.minimum(2, spread / 100)) & (spread > rounding(columns))
         for index in np.flatnonzero(is_coarse):
-            before, after = (len(np.unique(columns[:, index].astype(own))) for own in (values.dtype, kind))
+            before, after = (
+                len(np.unique(columns[:, index].astype(dtype))) for dtype in (values.dtype, kind)
+            )
             if after < 0.99 * before:
                 raise InputError(
                     f"Column {index} of {name} has values near {size[index]:.3g}, and {kind}'s precision "
@@ -124,10 +127,10 @@ def stored(values: np.ndarray, name: str = "", remedy: str = "") -> np.ndarray:
 def _without_dates(value: Any, name: str) -> Any:
     """Beside numbers, a frame's column of dates or of text would be reported with no name."""
     if hasattr(value, "columns") and hasattr(value, "iloc"):
-        for column, own in value.items():
-            if own.dtype.kind not in "biuf" and len(own) and not np.ndim(own.iloc[0]):
+        for column, series in value.items():
+            if series.dtype.kind not in "biuf" and len(series) and not np.ndim(series.iloc[0]):
                 label = f"Column {column!r} of {name}"
-                numbers(array(own, label), label)
+                numbers(array(series, label), label)
     return value
 
 

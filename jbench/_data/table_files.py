@@ -35,13 +35,26 @@ class Table(NamedTuple):
     """The columns; what may have been misread in some; those that are known to be categories; its kind."""
 
     columns: dict[str, Column]
-    doubts: Mapping[str, str]
+    ambiguities: Mapping[str, str]
     categories: set[str]
     is_text_file: bool
 
 
 def name_of_table(source: Any, default: str = "table") -> str:
     return Path(source).stem if isinstance(source, str | os.PathLike) else default
+
+
+def is_categorical(values: Any) -> bool:
+    """Whether a data frame's library has it as categories."""
+    return str(getattr(values, "dtype", "")).lower().startswith("categor")
+
+
+def is_gap(cell: Any) -> bool:
+    """None, NaN, NaT, or pandas' NA, whose comparisons are neither true nor false."""
+    equals_itself = cell == cell
+    if isinstance(equals_itself, bool | np.bool_):
+        return cell is None or not equals_itself
+    return equals_itself is cell
 
 
 def read(
@@ -57,7 +70,7 @@ def read(
     If the table must be `finite`, infinity is refused.
     """
     missing = [missing] if isinstance(missing, str) or is_number(missing) else missing  # type: ignore[list-item]
-    doubts: dict[str, str] = {}
+    ambiguities: dict[str, str] = {}
     is_text_file = False
     if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in records.ENDINGS:
         note_data_file(Path(source).expanduser())
@@ -68,11 +81,13 @@ def read(
         words = [word for word in missing or () if isinstance(word, str)]
         # Numbers that mean a gap add to the usual words; words, or an empty list, replace them.
         is_replaced = missing is not None and (words or not missing)
-        source, doubts = _file(
+        source, ambiguities = _file(
             path, is_text_file, csv or {}, words if is_replaced else MISSING, categories, sheet
         )
-        doubts = {
-            name: text for name, text in doubts.items() if not (is_replaced and delimited.GAP_WORDS in text)
+        ambiguities = {
+            name: text
+            for name, text in ambiguities.items()
+            if not (is_replaced and delimited.GAP_WORDS in text)
         }
     elif not (isinstance(source, Mapping) or hasattr(source, "columns")):
         raise InputError(
@@ -85,10 +100,7 @@ def read(
     if absent := set(categories) - set(map(str, names)):
         name = min(absent)
         raise InputError(f"The table has no column {name!r}. {suggest(name, map(str, names[:50]))}")
-    typed = {
-        str(name) for name in names if str(getattr(source[name], "dtype", "")).lower().startswith("categor")
-    }
-    known = typed | set(categories)
+    known = {str(name) for name in names if is_categorical(source[name])} | set(categories)
     columns = {
         str(name): _column(str(name), source[name], missing or (), str(name) in known) for name in names
     }
@@ -97,7 +109,7 @@ def read(
     for name, column in columns.items():
         if finite and column.values.dtype.kind == "f" and np.isinf(column.values).any():
             raise InputError(f"Column {name!r} holds infinity. Replace it, or leave the cell empty.")
-    return Table(columns, doubts, known, is_text_file)
+    return Table(columns, ambiguities, known, is_text_file)
 
 
 def _file(path: Path, is_text: bool, *options: Any) -> tuple[dict[str, Any], dict[str, str]]:
@@ -130,7 +142,7 @@ def _column(name: str, given: Any, missing: Sequence[Any], is_category: bool) ->
         )
     present = np.ones(len(values), bool) if absent is None else ~absent
     kept = values[present]
-    present[present] = (kept == kept) & (np.not_equal(kept, np.array(None)) if kept.dtype == object else True)
+    present[present] = [not is_gap(cell) for cell in kept] if kept.dtype == object else kept == kept
     values = values[present]
     if values.dtype == object and len(values):
         values = _typed(values.tolist())

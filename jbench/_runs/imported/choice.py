@@ -15,7 +15,8 @@ from jbench._spec.signature import identity_of
 from jbench._support.errors import InputError
 from jbench._support.seeding import permutation
 
-_FEWEST_BEYOND_DOUBT = 4  # two equal settings with as many runs fall wholly apart one time in 35
+_FEWEST_FOR_CLEAR_BEST = 4  # two equal settings with as many runs fall wholly apart one time in 35
+_FEWEST_RERUNS = 3  # fewer seeds with one setting are more likely a search that was cut short
 
 
 class Choice(NamedTuple):
@@ -24,10 +25,12 @@ class Choice(NamedTuple):
     Attributes:
         samples: The chosen runs, by their seed or repeat. Those of one repeat are averaged.
         lost: Runs that would have been samples, had they finished with a score.
-        passed_over: Runs with a better validation score than the chosen ones, which could not be used.
+        passed_over: Runs that did better in tuning than the chosen ones, which could not be used.
         n_tried: The settings that a choice was made among.
         is_by_seed: Whether each seed chose among its own runs.
         n_choosing: The most runs of a setting that made the choice and so were not tested.
+        rerun_rows: Those of the seeds that ran one setting, and so made no choice.
+        tuning_keys: The seeds that only searched for the setting which the others ran.
     """
 
     runs: Sequence[Run]
@@ -37,19 +40,22 @@ class Choice(NamedTuple):
     n_tried: int
     is_by_seed: bool
     n_choosing: int = 0
+    rerun_rows: frozenset[int] = frozenset()
+    tuning_keys: frozenset[int] = frozenset()
 
     def scores(self, keys: Iterable[int]) -> np.ndarray:
         return np.array([statistics.fmean(run.test or 0 for run in self.samples[key]) for key in keys])
 
     def tuning(self, keys: Iterable[int], sign: int) -> Tuning:
-        configs = [self.samples[key][0].config for key in keys]
+        tested = [self.samples[key][0] for key in keys]
+        configs = [run.config for run in tested]
         by_setting = _by_setting(run for run in self.runs if run.state != UNFINISHED).values()
-        sweep = [_validation_scores(own) for own in by_setting if any(run.state != PRUNED for run in own)]
+        sweep = [_validation_scores(runs) for runs in by_setting if any(run.state != PRUNED for run in runs)]
         return Tuning(
-            config=max(configs, key=configs.count),
+            config=max(_by_setting(tested).values(), key=len)[0].config,
             configs=configs,
             sweep=sweep if any(run.val is not None for run in self.runs) else [],
-            tried=[own[0].config for own in by_setting],
+            tried=[runs[0].config for runs in by_setting],
             effort=Effort(self.n_tried, self.n_tried, True),
             allowance=allowance.of(self.runs, configs, sign, self.is_by_seed),
         )
@@ -69,7 +75,7 @@ def key_of(run: Run) -> int | None:
 def choose_alike(methods: Mapping[str, Sequence[Run]], sign: int) -> dict[str, Choice]:
     """No method makes its choice with more runs than another. `sign` is 1 if lower is better, else -1."""
     choices = {name: _choose(runs, sign, len(runs)) for name, runs in methods.items()}
-    if fewest := min((own.n_choosing for own in choices.values() if own.n_choosing), default=0):
+    if fewest := min((choice.n_choosing for choice in choices.values() if choice.n_choosing), default=0):
         choices = {name: _choose(runs, sign, fewest) for name, runs in methods.items()}
     return choices
 
@@ -79,44 +85,82 @@ def _choose(runs: Sequence[Run], sign: int, most_choosing: int) -> Choice:
     for run in runs:
         if key_of(run) is not None:
             by_seed[run.repeat, run.seed].append(run)
-    for own in by_seed.values():
-        _require_distinct(own)
-    alone = [own[0] for own in by_seed.values() if len(_by_setting(own)) == 1 and own[0].state == FINISHED]
+    for of_seed in by_seed.values():
+        _require_distinct(of_seed)
+    alone = [
+        of_seed[0]
+        for of_seed in by_seed.values()
+        if len(_by_setting(of_seed)) == 1 and of_seed[0].state == FINISHED
+    ]
     if not by_seed or len(_by_setting(alone)) > 1:
         return _over_settings(runs, sign, most_choosing)
     return _within_seeds(runs, list(by_seed.values()), sign)
 
 
 def _within_seeds(runs: Sequence[Run], by_seed: Sequence[Sequence[Run]], sign: int) -> Choice:
-    """For settings that were run on the same seeds: each seed's best run is its sample."""
-    samples, lost, passed_over = collections.defaultdict(list), [], []
-    for own in by_seed:
-        ranked = sorted((run for run in own if run.state == FINISHED), key=lambda run: _rank([run], sign))
+    """For settings that were run on the same seeds: each seed's best run is its sample.
+
+    Often a few seeds search, and others rerun the best setting. A seed that searched without a separate test
+    score then gives no sample.
+    """
+    reruns = [run for of_seed in by_seed if len(_by_setting(of_seed)) == 1 for run in of_seed]
+    finished_reruns = [run for run in reruns if run.state == FINISHED]
+    samples, lost, passed_over, tuning_only = collections.defaultdict(list), [], [], []
+    for of_seed in by_seed:
+        ranked = sorted((run for run in of_seed if run.state == FINISHED), key=lambda run: _rank([run], sign))
         best = next((run for run in ranked if run.test is not None), None)
-        if best is None:
-            lost.append(own[0])
-            continue
-        samples[key_of(best) or 0].append(best)
-        if _rank(ranked[:1], sign) < _rank([best], sign):
-            passed_over.append(ranked[0])
-    n_tried = max(len(_by_setting(run for run in own if run.state != UNFINISHED)) for own in by_seed)
-    return Choice(runs, dict(sorted(samples.items())), lost, passed_over, n_tried, True)
+        if len(finished_reruns) >= _FEWEST_RERUNS and _searched_with_one_score(of_seed):
+            tuning_only.append(ranked)
+        elif best is None:
+            lost.append(of_seed[0])
+        else:
+            samples[key_of(best) or 0].append(best)
+            if _rank(ranked[:1], sign) < _rank([best], sign):
+                passed_over.append(ranked[0])
+    if tuning_only:
+        passed_over += _better_than_rerun(tuning_only, finished_reruns[0], sign)
+    n_tried = max(len(_by_setting(run for run in of_seed if run.state != UNFINISHED)) for of_seed in by_seed)
+    return Choice(
+        runs,
+        dict(sorted(samples.items())),
+        lost,
+        passed_over,
+        n_tried,
+        is_by_seed=True,
+        rerun_rows=frozenset(run.row for run in reruns),
+        tuning_keys=frozenset(key_of(ranked[0]) or 0 for ranked in tuning_only),
+    )
+
+
+def _searched_with_one_score(of_seed: Sequence[Run]) -> bool:
+    """Whether the seed tried several settings, and has no test score apart from the score that ranks them."""
+    finished = [run for run in of_seed if run.state == FINISHED]
+    has_one_score = all(len({run.val, run.test} - {None}) == 1 for run in finished)
+    return bool(finished) and has_one_score and len(_by_setting(of_seed)) > 1
+
+
+def _better_than_rerun(searches: Sequence[Sequence[Run]], rerun: Run, sign: int) -> list[Run]:
+    """Each search's first run, unless the setting that was rerun is the best of one, or of all together."""
+    firsts = [ranked[0] for ranked in searches]
+    settings = _by_setting(run for ranked in searches for run in ranked).values()
+    best_on_average = min(settings, key=lambda setting: _rank(setting, sign))[0]
+    return [] if identity_of(rerun.config) in _by_setting([*firsts, best_on_average]) else firsts
 
 
 def _over_settings(runs: Sequence[Run], sign: int, most_choosing: int) -> Choice:
     """For runs that share no seed: the best setting, whose runs are then the samples.
 
     A setting that wins by the luck of its runs would bring that luck to the test. So up to half of each
-    setting's runs choose, and the others are tested, unless the choice is beyond doubt. The two parts must
+    setting's runs choose, and the others are tested, unless one setting is clearly best. The two parts must
     not also swap places, since their samples would then be correlated.
     """
     settings = list(_by_setting(run for run in runs if run.state != UNFINISHED).values())
-    tested = [own for own in settings if any(run.test is not None for run in own)]
-    repeated = [own for own in tested if len(own) > 1]
-    chosen = min(repeated or tested, key=lambda own: _rank(own, sign), default=[])
+    tested = [setting for setting in settings if any(run.test is not None for run in setting)]
+    repeated = [setting for setting in tested if len(setting) > 1]
+    chosen = min(repeated or tested, key=lambda setting: _rank(setting, sign), default=[])
     n_choosing = 0
-    if len(repeated) > 1 and not _is_beyond_doubt(chosen, repeated, sign):
-        splits = [_split(own, min(len(own) // 2, most_choosing)) for own in repeated]
+    if len(repeated) > 1 and not _is_clearly_best(chosen, repeated, sign):
+        splits = [_split(setting, min(len(setting) // 2, most_choosing)) for setting in repeated]
         _, chosen = min(splits, key=lambda split: _rank(split[0], sign))
         n_choosing = max(len(choosing) for choosing, _ in splits)
     samples = collections.defaultdict(list)
@@ -124,17 +168,21 @@ def _over_settings(runs: Sequence[Run], sign: int, most_choosing: int) -> Choice
         key = key_of(run)
         samples[number if key is None else key].append(run)
     best_val = min((sign * run.val for run in chosen if run.val is not None), default=-np.inf)
-    left_out = [run for own in settings if own not in (repeated or tested) for run in own]
+    candidate_rows = {run.row for setting in repeated or tested for run in setting}
+    left_out = [run for setting in settings for run in setting if run.row not in candidate_rows]
     passed_over = [run for run in left_out if run.val is not None and sign * run.val < best_val]
+    unfinished = _by_setting(run for run in runs if run.state == UNFINISHED)
     lost = [run for run in chosen if run.test is None]
+    if chosen:  # a run that looks bad is often killed
+        lost += unfinished.get(identity_of(chosen[0].config), [])
     return Choice(runs, dict(sorted(samples.items())), lost, passed_over, len(settings), False, n_choosing)
 
 
-def _is_beyond_doubt(best: Sequence[Run], settings: Sequence[Sequence[Run]], sign: int) -> bool:
+def _is_clearly_best(best: Sequence[Run], settings: Sequence[Sequence[Run]], sign: int) -> bool:
     """Whether each of its runs beats every run of the other settings, which luck seldom does."""
     worst = max(_rank([run], sign) for run in best)
-    others = (run for own in settings if own is not best for run in own)
-    return len(best) >= _FEWEST_BEYOND_DOUBT and all(worst < _rank([run], sign) for run in others)
+    others = (run for setting in settings if setting is not best for run in setting)
+    return len(best) >= _FEWEST_FOR_CLEAR_BEST and all(worst < _rank([run], sign) for run in others)
 
 
 def _split(runs: Sequence[Run], n_first: int) -> tuple[list[Run], list[Run]]:
