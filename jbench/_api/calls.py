@@ -3,8 +3,10 @@
 import ast
 import dataclasses
 import functools
+import getpass
 import inspect
 import os
+import re
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -13,6 +15,7 @@ from typing import Any
 from jbench._spec.ranges import LogUniform, Uniform
 from jbench._spec.registry import IDEAS, TRACKS, get_track, split_reference
 from jbench._spec.script import Script
+from jbench._support import secrets
 from jbench._support.errors import InputError
 from jbench._support.files import file_digest
 from jbench._support.modules import files_used
@@ -50,6 +53,7 @@ class _Recorder:
 
     def __init__(self) -> None:
         self._files, self._folder = files_used(), Path.cwd().resolve()
+        self._secrets: dict[str, list[Any]] = {}
 
     def call(self, function: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
         try:
@@ -57,7 +61,7 @@ class _Recorder:
         except _LacksError as lack:
             return {"function": function, "lacks": str(lack)}
         files = sorted(
-            {own.resolve() for file in self._files if file.is_file() for own in with_imports(file)}
+            {used.resolve() for file in self._files if file.is_file() for used in with_imports(file)}
         )
         if not all(file.is_relative_to(self._folder) for file in files):
             self._folder = Path(os.path.commonpath([file.parent for file in files]))
@@ -70,6 +74,8 @@ class _Recorder:
 
     def _value(self, value: Any) -> Any:
         """JSON's own types as they are, and anything else as an object whose one key says what it is."""
+        if isinstance(value, str) and value.endswith(")") and secrets.hidden_in_call(value) != value:
+            raise _LacksError("a secret that was written in its track's name")
         if isinstance(value, str) and (place := split_reference(split_arguments(value)[0])):
             return f"{self._file(place[0])}:{value.rpartition('.py:')[2]}"
         if isinstance(value, str) and (value in IDEAS.registered or value in TRACKS.registered):
@@ -79,7 +85,7 @@ class _Recorder:
         if isinstance(value, Path):
             return self._file(value)
         if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
-            return {"dict": {key: self._value(item) for key, item in value.items()}}
+            return {"dict": {key: self._argument(key, item) for key, item in value.items()}}
         if isinstance(value, list | range | tuple):
             items = list(map(self._value, value))
             return {"tuple": items} if isinstance(value, tuple) else items
@@ -97,6 +103,17 @@ class _Recorder:
         if inspect.isfunction(value):
             return {"function": self._function(value)}
         raise _LacksError(f"{name_of(value)}, a {type(value).__name__} that was built in Python")
+
+    def _argument(self, name: str, value: Any) -> Any:
+        """Of a secret only the name is kept, with a number if that name has had another value."""
+        if not secrets.is_secret(name, value):
+            return self._value(value)
+        if isinstance(value, list | tuple):
+            return [self._argument(name, item) for item in value]
+        values = self._secrets.setdefault(name, [])
+        if value not in values:
+            values.append(value)
+        return {"secret": f"{name}_{values.index(value) + 1}" if value != values[0] else name}
 
     def _function(self, function: Any) -> str:
         name, file = function.__name__, Path(function.__code__.co_filename)
@@ -127,6 +144,7 @@ def value_of(stored: Any) -> Any:
         "Script": lambda fields: Script(**value_of(fields)),
         "Track": lambda origin: _track(*value_of(origin)),
         "function": IDEAS.get,
+        "secret": _asked_for,
     }
     try:
         [(kind, content)] = stored.items()
@@ -135,6 +153,16 @@ def value_of(stored: Any) -> Any:
         raise
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"The report's call is damaged at {stored!r:.80}.") from error
+
+
+def _asked_for(name: str) -> str:
+    """A secret that a report leaves out, from the environment or from the user."""
+    variable = "JBENCH_SECRET_" + re.sub(r"\W", "_", name).upper()
+    if variable in os.environ:
+        return os.environ[variable]
+    if "ipykernel" in sys.modules or (sys.stdin and sys.stdin.isatty()):
+        return getpass.getpass(f"The report does not hold {name!r}. Enter it: ")
+    raise InputError(f"The report does not hold the secret {name!r}. Set {variable} to it.")
 
 
 def _track(maker: str, source: str, options: Mapping[str, Any], changes: list[Mapping[str, Any]]) -> Any:
@@ -146,5 +174,5 @@ def _track(maker: str, source: str, options: Mapping[str, Any], changes: list[Ma
         "from_text": Track.from_text,
     }
     return functools.reduce(
-        lambda track, own: track.replace(**own), changes, makers[maker](source, **options)
+        lambda track, change: track.replace(**change), changes, makers[maker](source, **options)
     )

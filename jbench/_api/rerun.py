@@ -42,7 +42,8 @@ def rerun(
     """Train a saved comparison or study again, and say whether its verdict holds.
 
     It runs the Python files that the report names, so use it only on files that you trust. They are looked
-    for beside the report, in the folders above it, and in the current folder.
+    for beside the report, in the folders above it, and in the current folder. A secret argument, such as
+    `hf_token`, is asked for, unless the variable `JBENCH_SECRET_HF_TOKEN` has it.
 
     Args:
         cache: Take finished runs from the cache, in place of training them again.
@@ -63,7 +64,9 @@ def rerun(
             "as 'file.py:name'."
         )
     hashes, here = table(call.get("files")), Path(path).expanduser().resolve()
-    folder = max([*here.parents, Path.cwd()], key=lambda own: sum((own / name).is_file() for name in hashes))
+    folder = max(
+        [*here.parents, Path.cwd()], key=lambda place: sum((place / name).is_file() for name in hashes)
+    )
     if missing := [name for name in hashes if not (folder / name).is_file()]:
         raise InputError(f"{path} needs {', '.join(missing)}. Put the report in the folder that has them.")
     if changed := [name for name, digest in hashes.items() if file_digest(folder / name) != digest]:

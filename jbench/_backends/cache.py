@@ -18,6 +18,11 @@ SCRIPT_RUNS = "scripts"  # the folder for the runs of scripts. Nothing in it is 
 _MAGIC = b"jbench-run-1\n"
 _BLOCK = 4096
 _ENTRY = re.compile(r"[0-9a-f]{64}\.run")
+# The cache's folder may hold the user's own `scripts`, so only files with these names are jbench's.
+_SCRIPT_FILE = re.compile(
+    r"[0-9a-f]{64}\.(json|lock|outdated|unfinished)|inputs/[0-9a-f]{64}"
+    r"|logs/\d{8}-\d{6}-\w{8}/(\d{3,}-.*-seed\d+-lr[^/]+\.log|stopped)"
+)
 
 
 def encode(key: str, arrays: Sequence[np.ndarray]) -> bytes:
@@ -136,6 +141,20 @@ class DiskCache:
                 if stray.stat().st_mtime < time.time() - 3600:
                     stray.unlink()
         return self._charge(total)
+
+    def script_files(self) -> list[Path]:
+        """The stored runs and the logs of scripts."""
+        folder = self.folder / SCRIPT_RUNS
+        paths = [*folder.glob("*"), *folder.glob("inputs/*"), *folder.glob("logs/*/*")]
+        return [path for path in paths if _SCRIPT_FILE.fullmatch(path.relative_to(folder).as_posix())]
+
+    def clear(self) -> None:
+        """Remove what jbench wrote, and the folders that this empties."""
+        self.trim(0)
+        for path in self.script_files():
+            path.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):  # it holds other files
+                path.parent.rmdir()
 
     def _charge(self, size: int) -> int:
         with self._ledger.open("ab") as ledger:

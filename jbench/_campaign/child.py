@@ -137,7 +137,7 @@ def _marks(plan: Plan, arms: Fingerprint) -> dict[str, str]:
 
 
 def _looked_up(track: Track, metric: str | None) -> Outcome:
-    names = {own.name for own in track.metrics} | NAMED.keys()
+    names = {known.name for known in track.metrics} | NAMED.keys()
     if metric in (None, *names):
         return Outcome("unchanged")
     return Outcome("skipped", error=failure("input", f"Unknown metric {metric!r}. {suggest(metric, names)}"))

@@ -104,8 +104,10 @@ class Cluster:
             self._ray.shutdown()
 
     def _sent(self, job: Job) -> Job:
-        own = {name: getattr(job, name) for name in ("idea", "track", "baseline")}
-        return dataclasses.replace(job, **{name: v.portable(self._folders) for name, v in own.items() if v})
+        parts = {name: part for name in ("idea", "track", "baseline") if (part := getattr(job, name))}
+        return dataclasses.replace(
+            job, **{name: part.portable(self._folders) for name, part in parts.items()}
+        )
 
     def _outcome(self, reference: Any) -> Outcome:
         try:

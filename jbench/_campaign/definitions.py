@@ -7,9 +7,9 @@ import linecache
 import symtable
 import sys
 import types
-from collections.abc import Iterator
 from typing import Any
 
+from jbench._support.bytecode import functions_in, is_compiled_from
 from jbench._support.places import is_local
 
 
@@ -51,19 +51,19 @@ def _add(name: str, scope: dict[str, Any], statements: dict[str, str], seen: set
 
 
 def _globals_in(table: symtable.SymbolTable) -> set[str]:
-    own = {
+    names = {
         symbol.get_name() for symbol in table.get_symbols() if symbol.is_global() and symbol.is_referenced()
     }
-    return own.union(*map(_globals_in, table.get_children()))
+    return names.union(*map(_globals_in, table.get_children()))
 
 
 def _reference(name: str, value: Any) -> str:
     """An import of something installed, or the assignment of a literal."""
     if isinstance(value, types.ModuleType) and _is_lasting(value.__name__):
         return f"import {value.__name__} as {name}"
-    module, own_name = getattr(value, "__module__", None), getattr(value, "__name__", "")
-    if module and _is_lasting(module) and getattr(sys.modules[module], own_name, None) is value:
-        return f"from {module} import {own_name} as {name}"
+    module, defined_as = getattr(value, "__module__", None), getattr(value, "__name__", "")
+    if module and _is_lasting(module) and getattr(sys.modules[module], defined_as, None) is value:
+        return f"from {module} import {defined_as} as {name}"
     with contextlib.suppress(SyntaxError, ValueError):
         if ast.literal_eval(repr(value)) == value:
             return f"{name} = {value!r}"
@@ -110,44 +110,19 @@ def _value_of(expression: ast.expr, scope: dict[str, Any]) -> Any:
 
 def _definition(name: str, value: Any) -> ast.stmt:
     """The statement that defined a function or a class, if its file still says what was run."""
-    codes = list(_codes(value))
+    # A notebook's class has no other way to its cell than the code of its methods.
+    codes = [function.__code__ for function in functions_in(value)]
     for file in dict.fromkeys(code.co_filename for code in codes):
         try:
             tree = ast.parse("".join(linecache.getlines(file)))
         except SyntaxError:
             continue
-        own = [code for code in codes if code.co_filename == file]
+        in_file = [code for code in codes if code.co_filename == file]
         for node in tree.body:
-            is_it = getattr(node, "name", None) == name and own[0].co_firstlineno <= (node.end_lineno or 0)
+            is_it = getattr(node, "name", None) == name and in_file[0].co_firstlineno <= (
+                node.end_lineno or 0
+            )
             # A file is compiled whole, and a notebook's cell a statement at a time. The instructions differ.
-            if is_it and (_says(tree, own) or _says(ast.Module([node], []), own)):
+            if is_it and any(is_compiled_from(source, in_file) for source in (tree, ast.Module([node], []))):
                 return node
     raise _NoSourceError
-
-
-def _codes(value: Any) -> Iterator[types.CodeType]:
-    """The code of a function, or of a class's methods. A notebook's class has no other way to its cell."""
-    members = vars(value).values() if inspect.isclass(value) else [value]
-    for member in members:
-        if inspect.isfunction(member) and inspect.isfunction(inner := inspect.unwrap(member)):
-            yield inner.__code__
-
-
-def _says(source: ast.Module, codes: list[types.CodeType]) -> bool:
-    written = [_outline(code) for code in _nested(compile(source, "<idea>", "exec"))]
-    return all(_outline(code) in written for code in codes)
-
-
-def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for const in code.co_consts:
-        if isinstance(const, types.CodeType):
-            yield from _nested(const)
-
-
-def _outline(code: types.CodeType) -> list[Any]:
-    """What it does, wherever in a file it stands."""
-    return [
-        (own.co_name, own.co_code, own.co_names, [c for c in own.co_consts if not inspect.iscode(c)])
-        for own in _nested(code)
-    ]

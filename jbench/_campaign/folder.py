@@ -116,17 +116,17 @@ class Folder:
 
     def second_rounds_besides(self, cells: Iterable[tuple[str, str]]) -> int:
         """How many other candidates, and earlier versions of any, have had a second round here."""
-        own = {self.file(CONFIRMATION, *cell) for cell in cells}
-        others = set(self.path.glob(f"{CONFIRMATION}/*.json")) - own
+        current = {self.file(CONFIRMATION, *cell) for cell in cells}
+        others = set(self.path.glob(f"{CONFIRMATION}/*.json")) - current
         return len(others) + len(list(self.path.glob(f"{EARLIER}/*.{CONFIRMATION}.json")))
 
     def screenings_on_shared_rows_besides(self, cells: Iterable[tuple[str, str]]) -> int:
         """How many other ideas, and earlier versions of any, were screened here on one finite data set."""
-        own = {self.file(SCREENING, *cell) for cell in cells}
+        current = {self.file(SCREENING, *cell) for cell in cells}
         files = {
             *self.path.glob(f"{SCREENING}/*.json"),
             *self.path.glob(f"{EARLIER}/*.{SCREENING}.json"),
-        } - own
+        } - current
         return sum(read.has_shared_rows(self._json(file)) for file in files)
 
     def setback(self, stage: str, idea: str, track: str) -> dict[str, Any] | None:

@@ -170,7 +170,9 @@ class Campaign:
             row["challenge_report"] = self._relative(CHALLENGE, row)
 
     def _following(self, stage: str, row: dict[str, Any]) -> Result | None:
-        screened, later = (self._folder.result(own, row["idea"], row["track"]) for own in (SCREENING, stage))
+        screened, later = (
+            self._folder.result(kind, row["idea"], row["track"]) for kind in (SCREENING, stage)
+        )
         return None if self._setback(stage, row) or stamp(later, "confirms") != stamp(screened) else later
 
     def _setback(self, stage: str, row: dict[str, Any]) -> str | None:

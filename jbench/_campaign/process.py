@@ -7,29 +7,15 @@ import pickle
 import queue
 import signal
 import subprocess
-import sys
 import threading
 from collections.abc import Mapping
 from multiprocessing.connection import Listener
-from typing import Any
+from pathlib import Path
 
 import psutil
 
-from jbench._campaign import guard
 from jbench._campaign.jobs import Job, Outcome
-
-
-def python(module: str, *arguments: str, environment: Mapping[str, str] = {}, **streams: Any) -> Any:
-    """Start one of our modules, on this process's `sys.path`, where Ctrl-C does not reach it."""
-    path = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    return subprocess.Popen(
-        [sys.executable, "-P", "-m", module, *arguments],
-        stdin=subprocess.PIPE,
-        # A notebook that started us may hold the GPU too.
-        env={"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **os.environ, **environment, **path},
-        start_new_session=True,
-        **streams,
-    )
+from jbench._support.process_tree import ProcessTree, python_module
 
 
 class Process:
@@ -40,18 +26,22 @@ class Process:
         seconds: That job's share of the machine's time so far.
     """
 
-    def __init__(self, environment: Mapping[str, str], scratch: str, heard: threading.Event) -> None:
-        self._popen = python(
-            "jbench._campaign.child",
-            scratch,
-            environment=environment,
+    def __init__(self, environment: Mapping[str, str], scratch: Path, heard: threading.Event) -> None:
+        # A notebook that started us may hold the GPU too.
+        preallocates = os.environ.get("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+        environment = {"XLA_PYTHON_CLIENT_PREALLOCATE": preallocates, **environment}
+        words, environment = python_module("jbench._campaign.child", environment)
+        self._tree = ProcessTree(
+            [*words, str(scratch)],
+            env=environment,
+            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
         )
-        self.pid, self._heard = self._popen.pid, heard
+        self._popen, self._heard = self._tree.root, heard
         self.job: Job | None = None
         self.seconds, self.is_ready = 0.0, False
-        self._handle = self._interpreter = psutil.Process(self.pid)
+        self._interpreter = psutil.Process(self._popen.pid)
         secret = os.urandom(32)
         listener = Listener(authkey=secret)  # a socket file or a named pipe, never a network port
         with self._popen.stdin as pipe:
@@ -87,8 +77,7 @@ class Process:
 
     def kill(self) -> None:
         self._jobs.put(None)
-        guard.end(self._handle)
-        self._popen.wait()
+        self._tree.end()
 
     def _talk(self, listener: Listener) -> None:
         with contextlib.suppress(EOFError, OSError, psutil.Error):

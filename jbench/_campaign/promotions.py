@@ -137,8 +137,8 @@ class Promotions:
 
     def begin(self, idea: Portable, track: str, code: str | None) -> Attempt | None:
         """A new attempt, or one that was cut off. None if this code has had its attempt."""
-        own = self.attempts(track)
-        since = own[max((i + 1 for i, attempt in enumerate(own) if attempt.promoted), default=0) :]
+        attempts = self.attempts(track)
+        since = attempts[max((i + 1 for i, attempt in enumerate(attempts) if attempt.promoted), default=0) :]
         for attempt in since:
             if attempt.code == code:
                 return attempt if attempt.promoted is None else None

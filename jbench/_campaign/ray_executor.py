@@ -25,8 +25,11 @@ class RayExecutor:
         """Start a task, and return its future."""
         ray, _ = connect(self._address)
         usual, _ = task_resources(node["Resources"] for node in ray.nodes() if node["Alive"])
+        options = usual | self._options
+        if 0 < options.get("num_gpus", 0) < 1:  # JAX would reserve three quarters of the card
+            options.setdefault("runtime_env", {"env_vars": {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}})
         # With any max_retries but 0, Ray retries a task killed for memory without end.
-        task = ray.remote(**{"max_retries": 0} | usual | self._options)(function)
+        task = ray.remote(**{"max_retries": 0} | options)(function)
         return _Task(ray, task.remote(*arguments))
 
 

@@ -2,19 +2,17 @@
 
 import collections
 import contextlib
-import shutil
-import subprocess
-import tempfile
 import threading
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from jbench._campaign.jobs import Job, Outcome
-from jbench._campaign.process import Process, python
+from jbench._campaign.process import Process
 from jbench._support import machine
 from jbench._support.errors import InputError
 from jbench._support.files import cache_folder, check_writable, format_size
+from jbench._support.process_tree import temporary_folder
 
 _POLL_S = 0.05
 _START_S = 300
@@ -48,12 +46,10 @@ class Workers:
     def __init__(self, cache: bool, memory: int | None, environments: list[dict[str, str]]) -> None:
         self._all_memory = int(0.8 * machine.host_memory())
         self._memory, self._environments = memory or self._all_memory, environments
-        self._scratch = tempfile.mkdtemp(prefix="jbench-")
-        self._guard = python(
-            "jbench._campaign.guard", self._scratch, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        )
+        self._cleanup = contextlib.ExitStack()
+        self._scratch = self._cleanup.enter_context(temporary_folder())
         shared = cache and _is_writable(cache_folder())
-        self._cache = cache_folder().absolute() if shared else Path(self._scratch, "cache")
+        self._cache = cache_folder().absolute() if shared else self._scratch / "cache"
         self._processes: dict[int, Process] = {}
         self._heard = threading.Event()
 
@@ -69,8 +65,7 @@ class Workers:
     def close(self) -> None:
         for slot in list(self._processes):
             self._stop(slot)
-        self._guard.communicate()
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        self._cleanup.close()
 
     def _run(self, jobs: Iterable[Job], count: int, crowded_out: list[Job]) -> Iterator[tuple[Job, Outcome]]:
         waiting = collections.deque(jobs)
@@ -80,7 +75,7 @@ class Workers:
                 if waiting and not (slot in self._processes and self._processes[slot].job):
                     self._process(slot).start(waiting.popleft())
             yield from ended
-            if not (busy := {slot: own for slot, own in self._processes.items() if own.job}):
+            if not (busy := {slot: process for slot, process in self._processes.items() if process.job}):
                 return
             start, ended = time.monotonic(), []
             self._heard.wait(_POLL_S)
@@ -126,18 +121,10 @@ class Workers:
         if slot not in self._processes:
             environment = self._environments[slot] | {"JBENCH_CACHE_DIR": str(self._cache)}
             self._processes[slot] = Process(environment, self._scratch, self._heard)
-            self._tell_guard(self._processes[slot].pid)
         return self._processes[slot]
 
     def _stop(self, slot: int) -> None:
-        process = self._processes.pop(slot)
-        process.kill()
-        self._tell_guard(-process.pid)
-
-    def _tell_guard(self, pid: int) -> None:
-        with contextlib.suppress(OSError):
-            self._guard.stdin.write(b"%+d\n" % pid)
-            self._guard.stdin.flush()
+        self._processes.pop(slot).kill()
 
 
 def _is_writable(folder: Path) -> bool:

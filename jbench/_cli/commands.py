@@ -4,14 +4,13 @@ import importlib.resources
 import os
 import re
 import shlex
-import shutil
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import jbench
-from jbench._backends.cache import SCRIPT_RUNS, DiskCache
+from jbench._backends.cache import DiskCache
 from jbench._cli import values
 from jbench._cli.output import StandardOutput
 from jbench._results.document import check_ending
@@ -41,7 +40,7 @@ _OF_A_TABLE = (
     "gap",
     "sheet",
 )
-_OF_A_SCRIPT = ("direction", "default", "lrs", "executor", "pattern", "score_file", "trust_stored")
+_OF_A_SCRIPT = ("direction", "default", "lrs", "gpus", "executor", "pattern", "score_file", "trust_stored")
 _NOT_OPTIONS = {
     *_OF_A_TABLE,
     *_OF_A_SCRIPT,
@@ -164,13 +163,12 @@ def run_cache(arguments: Namespace, output: StandardOutput) -> None:
     cache = DiskCache()
     if arguments.action == "clear":
         try:
-            cache.trim(0)
-            shutil.rmtree(cache.folder / SCRIPT_RUNS, ignore_errors=True)
+            cache.clear()
         except OSError as error:
             raise InputError(f"Cannot empty {cache.folder}: {error.strerror}.") from error
     count, size = cache.usage()
     usage = f"{count:,} entries, {format_size(size)} of at most {format_size(cache.limit)}"
-    if n_runs := len(list((cache.folder / SCRIPT_RUNS).glob("*.json"))):
+    if n_runs := sum(path.suffix == ".json" for path in cache.script_files()):
         usage += f"; and {n_runs:,} runs of scripts"
     output.print(terminal.plain(f"{cache.folder}: {usage}"))
 
@@ -211,6 +209,8 @@ def _track(arguments: Namespace) -> Any:
         return _opened([name], arguments)[0]
     fields = {flag: value for flag in ("metric", "direction", "lrs", "timeout") if (value := flags.pop(flag))}
     fields |= {flag: flags[flag] for flag in ("score_file", "trust_stored") if flags[flag]}
+    if arguments.gpus is not None:
+        fields["gpus"] = arguments.gpus
     if arguments.pattern:
         fields["patterns"] = values.named_texts(arguments.pattern)
     if arguments.executor:

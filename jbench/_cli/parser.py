@@ -81,13 +81,17 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
         "an argument of the script's baseline; may be repeated",
         {"action": "append", "metavar": "NAME=VALUE"},
     ),
-    "--lrs": ("the rates at which a script's tuning starts", {"type": float, "nargs": "+", "metavar": "LR"}),
+    "--lrs": (
+        "the learning rates at which a script's tuning starts",
+        {"type": float, "nargs": "+", "metavar": "LR"},
+    ),
     "--pattern": (
         "for val, test or a further metric of a script, a regular expression whose group is that score",
         {"action": "append", "metavar": "NAME=REGEX"},
     ),
     "--score-file": ("the file to which a script writes its result", {"metavar": "FILE"}),
-    "--trust-stored": ("reuse a script's stored runs with no repeat as a check", _SWITCH),
+    "--trust-stored": ("let a verdict rest on a script's stored runs, and repeat none", _SWITCH),
+    "--gpus": ("how many GPUs each run of a script gets", _NUMBER),
     "--executor": ("an executor for a script's runs", {"metavar": "FILE.py:NAME"}),
     "runs": ("a table with a row for each run", {"metavar": "TABLE"}),
     **{
@@ -115,7 +119,9 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
 _TABLE = (
     "--target --groups --time --drop --task --positive --csv --categories --missing --weights --gap --sheet"
 )
-_SCRIPT = "--direction --default --lrs --workers --timeout --executor --pattern --score-file --trust-stored"
+_SCRIPT = (
+    "--direction --default --lrs --workers --gpus --timeout --executor --pattern --score-file --trust-stored"
+)
 _RUN = (
     "--json --baseline --seeds --metric --epochs --steps --batch-size --precision --no-progress --no-cache "
     + _TABLE

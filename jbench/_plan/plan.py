@@ -12,6 +12,7 @@ from jbench._spec import describe
 from jbench._stats.paired import BETTER, MIN_EFFECT, NO_WIN, check_thresholds
 from jbench._support.errors import InputError, whole_number
 from jbench._support.names import name_of
+from jbench._support.secrets import hidden_in_call
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Plan:
             "tuned": self.tuned or None,
             "worth": self.worth or None,
         }
-        given = [_reference(self.ideas[arm]), repr(track.reference)]
+        given = [_reference(self.ideas[arm]), repr(hidden_in_call(track.reference))]
         if self.baseline:
             given.append(f"baseline={_reference(self.baseline)}")
         given += [f"{name}={value!r}" for name, value in options.items() if value is not None]

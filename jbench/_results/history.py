@@ -4,6 +4,7 @@ Each has two files: its report, and a small entry that is all that a listing rea
 and needs no lock, so its cost does not grow with the history.
 """
 
+import contextlib
 import dataclasses
 import datetime
 import json
@@ -23,6 +24,7 @@ from jbench._views import terminal
 
 _OFF = ("off", "0", "false", "no")
 _ENTRY = ".entry"
+_PRIVATE = 0o700
 _TEXTS = ("idea", "track", "effect", "verdict")
 
 
@@ -57,21 +59,21 @@ class History(list[Entry]):
 
     def to_records(self) -> list[dict[str, Any]]:
         """One record for each entry, in JSON's types."""
-        return [vars(own) | {"date": own.date.isoformat(), "path": str(own.path)} for own in self]
+        return [vars(entry) | {"date": entry.date.isoformat(), "path": str(entry.path)} for entry in self]
 
     def __repr__(self) -> str:
         if not self:
             return "No results yet." if _is_on() else "No results. JBENCH_HISTORY has turned the history off."
         rows = [
             [
-                own.id,
-                f"{own.date:%Y-%m-%d %H:%M}",
-                own.idea,
-                own.track,
-                own.effect,
-                own.verdict if own.trusted else f"{own.verdict}, NOT TRUSTED",
+                entry.id,
+                f"{entry.date:%Y-%m-%d %H:%M}",
+                entry.idea,
+                entry.track,
+                entry.effect,
+                entry.verdict if entry.trusted else f"{entry.verdict}, NOT TRUSTED",
             ]
-            for own in self
+            for entry in self
         ]
         return terminal.columns([["id", "date", *_TEXTS], *rows], indent="")
 
@@ -110,9 +112,14 @@ def keep(document: Result | Study) -> None:
     entry = {"date": datetime.datetime.now(datetime.UTC).isoformat(), **_described(document)}
     report = _folder() / f"{uuid.uuid4().hex[:10]}.json"
     try:
-        report.parent.mkdir(parents=True, exist_ok=True)
-        write_atomic(report, json.dumps(document._report, separators=(",", ":")).encode(), durable=False)
-        write_atomic(report.with_suffix(_ENTRY), json.dumps(entry).encode(), durable=False)
+        report.parent.mkdir(_PRIVATE, parents=True, exist_ok=True)
+        if report.parent == _usual_folder():  # an earlier release left it open to all
+            with contextlib.suppress(OSError):
+                report.parent.chmod(_PRIVATE)
+        for path, content in ((report, document._report), (report.with_suffix(_ENTRY), entry)):
+            write_atomic(
+                path, json.dumps(content, separators=(",", ":")).encode(), durable=False, private=True
+            )
     except OSError as error:
         warn(
             f"This result is not in the history, since {report.parent} cannot be written: {error.strerror}. "
@@ -170,6 +177,10 @@ def _folder() -> Path:
     """With the history off it is the usual one, whose results can still be read."""
     if (chosen := os.environ.get("JBENCH_HISTORY")) and _is_on():
         return Path(os.path.expanduser(chosen))
+    return _usual_folder()
+
+
+def _usual_folder() -> Path:
     return (
         Path(os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")) / "jbench" / "history"
     )

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -14,6 +15,8 @@ from jbench._support.errors import InputError, warn
 from jbench._support.processes import is_first_process
 
 OnRun = Callable[[dict[str, Any]], Any]
+_LONGEST_PART = 80  # bytes, of one part of a run's name. File systems allow 255.
+_WINDOWS_DEVICE = re.compile(r"^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))", re.IGNORECASE)
 
 
 class RunSender:
@@ -23,7 +26,9 @@ class RunSender:
         if on_run is not None:
             _require_one_argument(on_run)
         self._on_run = on_run if is_first_process() else None
-        self._names: dict[tuple[str, ...], str] = {}
+        self._sent: set[tuple[str, ...]] = set()
+        self._folders: dict[tuple[str, ...], str] = {(): ""}
+        self._taken: set[str] = set()
         self._has_failed = False
 
     def __bool__(self) -> bool:
@@ -60,27 +65,36 @@ class RunSender:
         """One arm's runs. `place` is in their names, and `configs` and each metric's `scores` are by seed."""
         series = logs.series_of(details)
         for index, (seed, config) in enumerate(zip(seeds, configs, strict=True)):
-            parts = tuple(filter(None, [task.label, *place, f"seed_{seed}"]))
-            if parts in self._names:  # a baseline that several ideas share
+            folder = self._folder(tuple(filter(None, [task.label, *place])))
+            by_metric = {metric: float(by_seed[index]) for metric, by_seed in scores.items()}
+            run = folder, role, str(seed), repr(by_metric[task.metric])
+            if run in self._sent:  # a baseline that several ideas share
                 continue
+            self._sent.add(run)
             self._call(
                 {
-                    "name": self._new_name(parts),
+                    "name": self._new_name(folder, f"seed_{seed}"),
                     "track": task.label,
                     "arm": role,
                     "seed": seed,
                     "config": copy.deepcopy({**details.defaults, **config}),
-                    "scores": {metric: float(own[index]) for metric, own in scores.items()},
+                    "scores": by_metric,
                     "logs": list(logs.points(series, index)),
                 }
             )
 
-    def _new_name(self, parts: tuple[str, ...]) -> str:
-        """It is safe as a relative path on any system, and no other run of this call has it."""
-        name = "/".join(re.sub(r"[^\w@=.+-]+", "_", part).strip("._") or "_" for part in parts)
-        if name != "/".join(parts) and name in self._names.values():
-            name += f"_{len(self._names)}"
-        self._names[parts] = name
+    def _folder(self, parts: tuple[str, ...]) -> str:
+        if parts not in self._folders:
+            self._folders[parts] = self._new_name(self._folder(parts[:-1]), parts[-1]) + "/"
+        return self._folders[parts]
+
+    def _new_name(self, folder: str, part: str) -> str:
+        """A relative path that is safe on any system, and new even on one that ignores case."""
+        safe = re.sub(r"[^\w@=.+-]+", "_", part).encode()[:_LONGEST_PART].decode(errors="ignore")
+        path = folder + _WINDOWS_DEVICE.sub("_", safe.strip("._") or "_")
+        candidates = itertools.chain([path], (f"{path}_{number}" for number in itertools.count(2)))
+        name = next(name for name in candidates if name.casefold() not in self._taken)
+        self._taken.add(name.casefold())
         return name
 
     def _call(self, record: dict[str, Any]) -> None:

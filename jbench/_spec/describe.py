@@ -12,12 +12,13 @@ import numpy as np
 
 from jbench._spec.ranges import Uniform
 from jbench._spec.signature import Config
+from jbench._support import secrets
 from jbench._support.names import name_of
 from jbench._version import VERSION
 
 
 def config(values: Config) -> dict[str, Any]:
-    return {name: plain(value) for name, value in values.items()}
+    return {name: plain(value) for name, value in secrets.hidden(values).items()}
 
 
 def idea_name(idea: Any) -> str:
@@ -29,8 +30,8 @@ def idea_name(idea: Any) -> str:
 
 
 def versions(*libraries: str) -> dict[str, str]:
-    own = {"jbench": VERSION, "python": platform.python_version()}
-    return own | {name: importlib.metadata.version(name) for name in (*libraries, "numpy", "scipy")}
+    always = {"jbench": VERSION, "python": platform.python_version()}
+    return always | {name: importlib.metadata.version(name) for name in (*libraries, "numpy", "scipy")}
 
 
 def file_of(fn: Any) -> str | None:
@@ -47,11 +48,13 @@ def file_of(fn: Any) -> str | None:
 
 def plain(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
+        return {str(key): plain(item) for key, item in secrets.hidden(value).items()}
     if isinstance(value, list | tuple | range):
         return [plain(item) for item in value]
     if hasattr(value, "tolist") and not isinstance(value, type):
         return plain(value.tolist()) if np.size(value) <= 1000 else f"array of shape {value.shape}"
     if isinstance(value, str | int | float | Uniform | None):
         return value
-    return name_of(value) if callable(value) or " at 0x" in repr(value) else repr(value)
+    if callable(value) or " at 0x" in repr(value):
+        return name_of(value)
+    return secrets.hidden_in_call(repr(value))  # a dataclass of settings may have a token too

@@ -178,7 +178,7 @@ def is_built_in(track: Track) -> bool:
     origin = track._origin
     if not (origin and origin.maker == "get_track" and TRACKS.is_built_in(origin.source)):
         return False
-    return track.version is not None and not any("version" in own for own in origin.changes)
+    return track.version is not None and not any("version" in change for change in origin.changes)
 
 
 def _require_arguments(make: Callable[..., Any], track: Any, arguments: Mapping[str, Any]) -> None:

@@ -5,12 +5,13 @@ import inspect
 import math
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from jbench._spec import command
+from jbench._spec import command, describe
 from jbench._spec.signature import Signature
+from jbench._support import secrets
 from jbench._support.errors import InputError, is_number, one_of, replaced, suggest, whole_number
 from jbench._support.names import name_of
 
@@ -20,7 +21,7 @@ _LOWER_IS_BETTER = re.compile(
 )
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Script:
     """A training of your own, in any framework. It takes a track's place.
 
@@ -38,12 +39,14 @@ class Script:
         directions: `"lower"` or `"higher"` for each further metric.
         name: Its name in reports.
         timeout: The seconds after which a run is stopped.
-        workers: How many runs go at once, each in its own process; by default one for each GPU.
+        workers: How many runs go at once, each in its own process; by default as many as the GPUs allow.
+            Beside an `executor`, it says how many that makes at once.
+        gpus: How many GPUs each run gets, as `torchrun` needs; by default one, or all if `workers` is 1.
         executor: Something with a `submit` method, as in `concurrent.futures`, that schedules the runs.
         patterns: For `"val"`, `"test"` and any further metric, a regular expression whose one group is that
             score. They take the place of the JSON, and the last match of each counts.
         score_file: A file to read the result from, in place of the output. It may have placeholders.
-        trust_stored: Reuse stored runs whose recorded inputs are unchanged, and repeat none as a check.
+        trust_stored: Let a verdict rest on stored runs whose recorded inputs are unchanged, and repeat none.
         version: Any value. Runs that were stored under another one are not reused.
 
     Example:
@@ -61,6 +64,7 @@ class Script:
     name: str = ""
     timeout: float | None = None
     workers: int | None = None
+    gpus: int | None = None
     executor: Any = None
     patterns: Mapping[str, str] = dataclasses.field(default_factory=dict)
     score_file: str | os.PathLike[str] | None = None
@@ -72,26 +76,35 @@ class Script:
             if not isinstance(self.train, list | tuple) or not self.train:
                 raise InputError(
                     "A Script takes a function, or a command as a list of words, since no shell splits it: "
-                    f"['python', 'train.py', '--seed', '{{seed}}', '--lr', '{{lr}}']. Got {self.train!r:.60}."
+                    "['python', 'train.py', '--seed', '{seed}', '--lr', '{lr}']. Got a "
+                    f"{type(self.train).__name__}."
                 )
             object.__setattr__(self, "train", list(map(str, self.train)))
-        lr = Arguments(self).defaults.get("lr")
-        centre: Any = lr if is_number(lr) else 0.003
-        lrs = [self.lrs] if is_number(self.lrs) else list(self.lrs) or [centre / 3, centre, centre * 3]
-        if not all(is_number(lr) and 0 < lr < math.inf for lr in lrs):  # type: ignore[operator]
-            raise InputError(f"lrs must be positive numbers; got {lrs!r}.")
+        for name in ("defaults", "directions"):
+            if not isinstance(value := getattr(self, name), Mapping):
+                raise InputError(f"{name} must be a dict; got a {type(value).__name__}.")
+        if not isinstance(self.metric, str):
+            raise InputError(f"A Script's metric is a name, such as 'loss'; got {self.metric!r}.")
+        lrs = _starting_lrs(self.lrs, Arguments(self).defaults.get("lr"))
         if self.timeout is not None and not (is_number(self.timeout) and self.timeout > 0):
             raise InputError(f"timeout must be a positive number of seconds; got {self.timeout!r}.")
         if self.executor is not None and not hasattr(self.executor, "submit"):
             raise InputError(f"executor must have a submit method; got a {type(self.executor).__name__}.")
         if self.workers is not None:
             whole_number("workers", self.workers)
+        if self.gpus is not None:
+            whole_number("gpus", self.gpus)
+            if self.executor is not None:
+                raise InputError(
+                    "An executor hands out the GPUs itself. Remove gpus, and ask the executor for them, as "
+                    f"in RayExecutor(num_gpus={self.gpus})."
+                )
         for direction in self.directions.values():
             one_of("direction", direction, ("lower", "higher"))
         _check_patterns(self.patterns)
-        object.__setattr__(self, "lrs", tuple(lrs))
+        object.__setattr__(self, "lrs", lrs)
         object.__setattr__(self, "direction", direction_of(self.metric, self.direction))
-        object.__setattr__(self, "name", self.name or self._own_name())
+        object.__setattr__(self, "name", self.name or self._default_name())
 
     def replace(self, **changes: Any) -> "Script":
         """A copy with some fields changed. Another metric does not inherit the direction."""
@@ -99,10 +112,15 @@ class Script:
             changes.setdefault("direction", None)
         return replaced(self, changes)
 
-    def _own_name(self) -> str:
+    def __repr__(self) -> str:
+        return f"Script({self.name!r}, metric={self.metric!r}, defaults={describe.config(self.defaults)!r})"
+
+    def _default_name(self) -> str:
         if callable(self.train):
             return name_of(self.train)
-        return Path(next((word for word in self.train if Path(word).suffix), self.train[0])).name
+        words = list(map(str, self.train))
+        public = [word for word in words if not word.endswith(tuple(secrets.in_command(words)))]
+        return Path(next((word for word in public if Path(word).suffix), words[0])).name
 
 
 class Arguments(Signature):
@@ -111,22 +129,24 @@ class Arguments(Signature):
     always_valid = ("lr",)
 
     def __init__(self, script: Script) -> None:
-        self._open, own = False, {}
+        self._open, declared = False, {}
         if callable(script.train):
             parameters = inspect.signature(script.train).parameters.values()
             self._open = any(p.kind is p.VAR_KEYWORD for p in parameters)
             names = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
-            own = {p.name: p.default for p in parameters if p.default is not p.empty and p.name != "seed"}
+            declared = {
+                p.name: p.default for p in parameters if p.default is not p.empty and p.name != "seed"
+            }
         else:
             words = list(map(str, script.train))
             names = command.names(words)
-            own = dict.fromkeys(name for name in command.flags(words) if name not in ("seed", "lr"))
+            declared = dict.fromkeys(name for name in command.flags(words) if name not in ("seed", "lr"))
         for name in ("seed", "lr"):
             if name not in names and not self._open:
                 how = f"an argument named {name}" if callable(script.train) else f"the placeholder {{{name}}}"
                 raise InputError(f"The script ignores {name}, which jbench sets for each run. Give it {how}.")
         self.names = [name for name in names if name != "seed"]
-        self.defaults, self.bound, self.required = own | dict(script.defaults), set(), []
+        self.defaults, self.bound, self.required = declared | dict(script.defaults), set(), []
         self.require("defaults", script.defaults)
         in_file_name = command.names([str(script.score_file)])
         self.require("score_file", {name: None for name in in_file_name if name != "seed"})
@@ -152,6 +172,16 @@ def direction_of(metric: str, direction: str | None) -> str:
     if direction is None and not _LOWER_IS_BETTER.fullmatch(re.sub(r"[ /-]", "_", metric.lower())):
         raise InputError(f"Is a lower or a higher {metric} better? Pass direction='lower' or 'higher'.")
     return one_of("direction", direction or "lower", ("lower", "higher"))
+
+
+def _starting_lrs(given: Any, default_lr: Any) -> tuple[float, ...]:
+    is_several = isinstance(given, Iterable) and not isinstance(given, str)
+    lrs = () if given is None else tuple(given) if is_several else (given,)
+    centre = default_lr if is_number(default_lr) else 0.003
+    lrs = lrs or (centre / 3, centre, centre * 3)
+    if not all(is_number(lr) and 0 < lr < math.inf for lr in lrs):
+        raise InputError(f"lrs must be positive numbers; got {list(lrs)!r}.")
+    return lrs
 
 
 def _check_patterns(patterns: Any) -> None:

@@ -1,8 +1,11 @@
 """Reading text, and writing files so that a reader, or a crash, never sees half of one."""
 
+import contextlib
+import functools
 import hashlib
 import os
 import re
+import stat
 import uuid
 from pathlib import Path
 
@@ -23,19 +26,27 @@ def read_text(path: PathLike) -> str:
         ) from error
 
 
-def write_atomic(path: Path, content: bytes, *, durable: bool = True) -> None:
-    """Replace `path` with `content` in one step. On failure the old file stays as it was."""
+def write_atomic(path: Path, content: bytes, *, durable: bool = True, private: bool = False) -> None:
+    """Replace `path` with `content` in one step. On failure the old file stays as it was.
+
+    A file that exists keeps its mode. A new one that is `private` can be read by its owner alone.
+    """
     if path.exists() and not path.is_file():  # a pipe or a device is written to, never replaced
         path.write_bytes(content)
         return
     path = path.resolve() if path.is_symlink() else path
     temporary = _temporary_in(path.parent)
+    old = path.stat() if path.exists() else None
+    opener = functools.partial(os.open, mode=0o600 if private or old else 0o666)
     try:
-        with temporary.open("xb") as file:
+        with open(temporary, "xb", opener=opener) as file:
             file.write(content)
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
+        if old:
+            with contextlib.suppress(OSError):  # a mounted drive may have no modes
+                temporary.chmod(stat.S_IMODE(old.st_mode))
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)

@@ -83,8 +83,8 @@ def _limits(controller: str, *files: str) -> Iterator[list[int]]:
         [line.split(":", 2) for line in _MEMBERSHIP.read_text().splitlines()] if _MEMBERSHIP.exists() else []
     )
     groups = [Path(group.lstrip("/")) for _, names, group in rows if controller in names.split(",")]
-    for own in groups:
-        for group in (own, *own.parents):
+    for innermost in groups:
+        for group in (innermost, *innermost.parents):
             with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
                 texts = [(_CGROUPS / controller / group / file).read_text() for file in files]
                 yield [int(word) for text in texts for word in text.split()]

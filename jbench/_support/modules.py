@@ -107,7 +107,7 @@ class _Source(SourceFileLoader):
         return self.source_to_code(source, self.path)
 
     def exec_module(self, module: types.ModuleType) -> None:
-        folder = next(own for own in _folders.values() if self.name.startswith(own.package))
+        folder = next(known for known in _folders.values() if self.name.startswith(known.package))
         module.__builtins__ = vars(builtins) | {"__import__": folder}  # type: ignore[attr-defined]
         super().exec_module(module)
         folder.claim_path()
@@ -201,8 +201,8 @@ def _folder(path: Path, importer: _Folder | None = None) -> _Folder:
 def _is_current(loaded: Any, found: Path) -> bool:
     """Whether the program itself has imported this very module, and no edit to it has been seen since."""
     files = [found] if found.is_file() else sorted(found.rglob("*.py")) if loaded else []
-    own = [getattr(loaded, "__file__", None), *getattr(loaded, "__path__", ())]
-    if found not in [Path(place).resolve() for place in own if place]:
+    locations = [getattr(loaded, "__file__", None), *getattr(loaded, "__path__", ())]
+    if found not in [Path(place).resolve() for place in locations if place]:
         return False
     now = [hashlib.sha256(file.read_bytes()).digest() for file in files]
     return _first_seen.setdefault(found, now) == now

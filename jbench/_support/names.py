@@ -6,11 +6,12 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from jbench._support import secrets
 from jbench._support.errors import InputError
 
 
 def track_label(name: str, version: int | None, arguments: Mapping[str, Any]) -> str:
-    listed = ", ".join(f"{key}={value!r}" for key, value in arguments.items())
+    listed = ", ".join(f"{key}={value!r}" for key, value in secrets.hidden(arguments).items())
     return name + (f"@{version}" if version else "") + (f"({listed})" if listed else "")
 
 
@@ -30,7 +31,8 @@ def split_arguments(text: str) -> tuple[str, dict[str, Any]]:
 def name_of(thing: Any) -> str:
     """A short name for a function, a partial or a model."""
     if isinstance(thing, functools.partial):
-        bound = ", ".join(f"{k}={name_of(v) if callable(v) else v}" for k, v in thing.keywords.items())
+        keywords = secrets.hidden(thing.keywords)
+        bound = ", ".join(f"{k}={name_of(v) if callable(v) else v}" for k, v in keywords.items())
         return name_of(thing.func) + (f"({bound})" if bound else "")
     name = getattr(thing, "__name__", None) or getattr(thing, "name", None)
     return name.strip("<>") if isinstance(name, str) else type(thing).__name__

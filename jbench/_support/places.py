@@ -92,13 +92,13 @@ def _first_with(top: str, entries: Sequence[str]) -> Path | None:
 def with_imports(file: Path) -> list[Path]:
     """A file, and if it is Python the files beside it that it imports, directly or not."""
     files, searched = [file], set()
-    for own in files:
-        if own.suffix != ".py" or not os.access(own, os.R_OK):
+    for importer in files:
+        if importer.suffix != ".py" or not os.access(importer, os.R_OK):
             continue
-        for top in _imported(own.read_bytes()):
-            if (package := own.with_name(top)) not in searched:
+        for top in _imported(importer.read_bytes()):
+            if (package := importer.with_name(top)) not in searched:
                 searched.add(package)
-                found = [own.with_name(f"{top}.py"), *sorted(package.rglob("*.py"))]
+                found = [importer.with_name(f"{top}.py"), *sorted(package.rglob("*.py"))]
                 files += filter(Path.is_file, found)
     return list(dict.fromkeys(files))
 

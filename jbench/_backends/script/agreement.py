@@ -4,12 +4,12 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-Result = Mapping[str, Any]
+RunScores = Mapping[str, Any]
 
 ROUNDING = 1e-4  # of a score
 
 
-def gap(first: Result, second: Result) -> float:
+def gap(first: RunScores, second: RunScores) -> float:
     """The larger relative difference of the two scores. A run that diverged agrees with no other."""
     gaps = [0.0]
     for name in ("val", "test"):
@@ -21,9 +21,15 @@ def gap(first: Result, second: Result) -> float:
     return max(gaps)
 
 
-def agree(first: Result, second: Result) -> bool:
+def agree(first: RunScores, second: RunScores) -> bool:
     return gap(first, second) <= ROUNDING
 
 
-def is_finite(result: Result) -> bool:
+def is_precise(result: RunScores) -> bool:
+    """Whether it has so many digits that another run would hardly give the same by chance."""
+    scores = [result[name] for name in ("val", "test") if math.isfinite(result.get(name, math.nan))]
+    return any(score not in (round(score, 2), float(f"{score:.3g}")) for score in scores)
+
+
+def is_finite(result: RunScores) -> bool:
     return agree(result, result)

@@ -20,7 +20,7 @@ from jbench._backends.protocol import (
     Validation,
 )
 from jbench._backends.script import validation_only
-from jbench._backends.script.agreement import Result, is_finite
+from jbench._backends.script.agreement import RunScores, is_finite
 from jbench._backends.script.guards import Guards
 from jbench._backends.script.runs import GUARD_RUNS, Runs
 from jbench._backends.script.state import StateGuard
@@ -32,7 +32,9 @@ from jbench._spec.grid import MAX_CONFIGS, search_space
 from jbench._spec.script import Arguments, Script
 from jbench._spec.signature import without_lr
 from jbench._support.errors import InputError, whole_number
+from jbench._support.names import plural
 from jbench._support.progress import Progress
+from jbench._support.text import plain
 
 _LINE_EVERY_S = 60
 
@@ -42,7 +44,7 @@ class ScriptBackend(Backend):
 
     Attributes:
         guard_runs: The most runs that it makes beyond the trials that it is asked for. A stored run that it
-            repeats as a check is one of those trials.
+            makes again is one of those trials.
     """
 
     has_pilots = False  # a script may split one data set by its seed, and pilots would double the cost
@@ -61,22 +63,25 @@ class ScriptBackend(Backend):
         shown = Progress(progress, "runs of the script", _LINE_EVERY_S)
         shown.stage("training")
         self._runs = Runs(script, cache, shown)
-        self.callback(self._runs.close)
+        self.parallel_runs = self._runs.runner.scheduler.parallel_runs
+        self._chosen_by_outdated: set[str] = set()  # tested runs whose search has yet to be made again
+        self._is_to_be_repeated = False
+        self.push(self._close)
         self.enter_context(shown)
         self._guards = Guards(self._runs, self.task.sign)
         self._state = StateGuard(self._runs, script.train, self.task.sign)
 
     def arm(self, name: str, idea: Any, grid: Any = None, metric_only: bool = False) -> Arm:
         self.arguments.require(f"the {name}" if name in ("baseline", "idea") else repr(name), idea or {})
-        own, argument = dict(idea or {}), "baseline_grid" if name == "baseline" else "grid"
-        listed_rate = {"lr": own["lr"]} if "lr" in own else {}
-        space = search_space(argument, grid, lambda: listed_rate, self.arguments, self.lrs, self.trials)
+        changes, argument = dict(idea or {}), "baseline_grid" if name == "baseline" else "grid"
+        listed_lr = {"lr": changes["lr"]} if "lr" in changes else {}
+        space = search_space(argument, grid, lambda: listed_lr, self.arguments, self.lrs, self.trials)
         for config in space.configs:
-            if grid is not None and (twice := own.keys() & config.keys()):
+            if grid is not None and (twice := changes.keys() & config.keys()):
                 raise InputError(
                     f"The {name} sets {min(twice)!r}, and so does {argument}. Leave it out of one."
                 )
-            if unset := set(self.arguments.names) - {*self.arguments.defaults, *own, *config}:
+            if unset := set(self.arguments.names) - {*self.arguments.defaults, *changes, *config}:
                 key = min(unset)
                 raise InputError(
                     f"The {name} has no value for {key!r}. Give the Script defaults={{{key!r}: ...}}."
@@ -84,13 +89,14 @@ class ScriptBackend(Backend):
         return Arm(name, space, idea, grid)
 
     def prepare(self, arms: Sequence[Arm], first: Sequence[Trial]) -> None:
-        self._runs.spare = self.guard_runs
-        self._runs.expect(len(self._runs.to_make(first)))
+        self._runs.prepare(arms, self.guard_runs, self.counts_runs)
+        self._runs.runner.expect(len(self._runs.to_make(first)))
 
     def validate(self, trials: Sequence[Trial]) -> list[Validation]:
         results = self._results(trials)
         ends = {arm: self._guards.ends_search(arm) for arm in {trial.arm for trial in trials}}
-        return [Validation(own["val"], ends[trial.arm]) for trial, own in zip(trials, results, strict=True)]
+        self._chosen_by_outdated -= set(map(self._runs.key, trials))
+        return [Validation(run["val"], ends[trial.arm]) for trial, run in zip(trials, results, strict=True)]
 
     def test(self, trials: Sequence[Trial]) -> list[Scores]:
         results, metric = self._results(trials), self.script.metric
@@ -103,6 +109,13 @@ class ScriptBackend(Backend):
         deciding = "test" if "test" in typical else "val"
         return [Scores({**result, metric: result.get(deciding, math.nan)}) for result in results]
 
+    def refresh(self, trials: Sequence[Trial]) -> bool:
+        """If stored runs were out of date, a verdict is trusted only once the search is made again."""
+        were_stored = self._runs.refresh(trials)
+        if were_stored and self._runs.was_tuned_on_outdated(trials):
+            self._chosen_by_outdated = set(map(self._runs.key, trials))
+        return were_stored
+
     def shared_rows(self, metric: str, seeds: Sequence[int]) -> None:
         return None
 
@@ -114,14 +127,15 @@ class ScriptBackend(Backend):
     def measure(self, baseline: Tested, idea: Tested) -> Measured:
         firsts = baseline.trials[0], idea.trials[0]
         keys = {self._runs.key(trial._replace(config={**trial.config, "lr": 1})) for trial in firsts}
-        was_tuned = any(len(self._guards.seen[own.typical.arm]) > len(own.trials) for own in (baseline, idea))
+        was_tuned = any(len(self._guards.seen(arm.typical.arm)) > len(arm.trials) for arm in (baseline, idea))
         noticed = [
-            *self._state.doubts(baseline, idea, was_tuned),
-            *self._guards.doubts(baseline, idea),
-            *self._score_doubts(baseline, idea),
-            *self._code_doubts(),
+            *self._state.warnings(baseline, idea, was_tuned),
+            *self._guards.warnings(baseline, idea),
+            *self._score_warnings(baseline, idea),
+            *self._raised_warnings(baseline, idea),
+            *self._code_warnings(baseline, idea),
         ]
-        has_no_change = any(doubt.code == "no_change" for doubt in noticed)
+        has_no_change = any(warning.code == "no_change" for warning in noticed)
         return Measured(
             self._details(baseline.trials),
             self._details(idea.trials),
@@ -135,17 +149,23 @@ class ScriptBackend(Backend):
     def environment(self) -> Environment:
         return Environment(describe.versions(), script_runs=self._runs.summary())
 
-    def _results(self, trials: Sequence[Trial]) -> list[Result]:
+    def _close(self, kind: Any, error: BaseException | None, frames: Any) -> None:
+        """After an error the user will change something, so only an interrupted call is resumed."""
+        has_failed = isinstance(error, Exception)
+        may_resume = not has_failed and bool(error or self._is_to_be_repeated)
+        self._runs.close(may_resume, has_failed)
+
+    def _results(self, trials: Sequence[Trial]) -> list[RunScores]:
         results = self._runs.results(trials)
         self._guards.see(trials, results)
         self._state.look()
         return results
 
-    def _score_doubts(self, *arms: Tested) -> Iterator[Doubt]:
+    def _score_warnings(self, *arms: Tested) -> Iterator[Doubt]:
         tested = [list(zip(arm.trials, self._runs.results(arm.trials), strict=True)) for arm in arms]
         if self.task.scored_on == "validation":
-            tried = [list(self._guards.seen[arm.typical.arm].values()) for arm in arms]
-            yield validation_only.doubt(tested, tried, self.task.direction)
+            tried = [list(self._guards.seen(arm.typical.arm).values()) for arm in arms]
+            yield validation_only.warning(tested, tried, self.task.direction)
         elif all(result["val"] == result.get("test") for arm in tested for _, result in arm):
             yield Doubt(
                 "test_is_validation",
@@ -154,14 +174,35 @@ class ScriptBackend(Backend):
                 True,
             )
 
-    def _code_doubts(self) -> Iterator[Doubt]:
+    def _raised_warnings(self, *arms: Tested) -> Iterator[Doubt]:
+        for role, tested in zip(("baseline", "idea"), arms, strict=True):
+            seen = self._guards.seen(tested.typical.arm).items()
+            causes = [(trial.config["lr"], self._runs.used[key].raised) for key, (trial, _) in seen]
+            if raised := [(lr, cause) for lr, cause in causes if cause]:
+                lr, cause = min(raised)
+                yield Doubt(
+                    "raised_at_high_lr",
+                    f"The {role} failed in {plural(len(raised), 'run')} at lr={lr:.3g} or above, and "
+                    f"works at lower learning rates, so that counted as divergence. It {plain(cause)}.",
+                )
+
+    def _code_warnings(self, *arms: Tested) -> Iterator[Doubt]:
+        if any(self._runs.key(trial) in self._chosen_by_outdated for arm in arms for trial in arm.trials):
+            self._is_to_be_repeated = True
+            yield Doubt(
+                "outdated_tuning",
+                "The learning rates were tuned on stored runs, which gave other scores when they were made "
+                "again. Make the same call again: it keeps the new runs, and tunes without the old ones.",
+                True,
+            )
         if edited := self._runs.code.older_in_memory():
             yield Doubt(
                 "old_code",
                 f"{edited} changed after this process loaded it, and was not loaded again, so the runs did "
                 "not use the edit. Restart Python, or the notebook's kernel.",
+                True,
             )
-        if reason := self._runs.not_stored:
+        if reason := self._runs.store.failure:
             yield Doubt("not_stored", f"The runs could not be stored: {reason}. Set JBENCH_CACHE_DIR.")
 
     def _details(self, trials: Sequence[Trial]) -> Details:

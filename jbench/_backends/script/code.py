@@ -26,25 +26,22 @@ class Code:
         function: A hash of the function as it is in memory, or "" for a command.
     """
 
-    def __init__(self, script: Script, is_in_process: bool) -> None:
+    def __init__(self, script: Script) -> None:
         self._train = script.train if callable(script.train) else None
-        self._at_start = self._in_memory()
-        self.function = _SAME_FUNCTION.get(self._at_start, self._at_start)
-        self._environment = dict(os.environ) if is_in_process else os.environ  # a function may set variables
+        at_start, functions = source.of_function(self._train) if self._train else ("", [])
+        self.function = _SAME_FUNCTION.get(at_start, at_start)
         self._n_modules = len(sys.modules)
         self._modules = modules.versions() if self._train else {}
+        self._edited_files = modules.edited_files(functions)
         self._used: dict[str, str] = {}
         self._read_before: dict[str, str] = {}
         self._read_now: set[str] = set()
         self._changes: dict[int, str] = {}
         self.commit, self.has_changes = _git_state(_folder_of(script))
 
-    @property
-    def has_changed_in_memory(self) -> bool:
-        return self._in_memory() != self._at_start
-
     def close(self) -> None:
-        _SAME_FUNCTION[self._in_memory()] = self.function
+        if self._train:
+            _SAME_FUNCTION[source.of_function(self._train)[0]] = self.function
 
     def change_since(self, run: Stored) -> str:
         """What has changed since a run was stored, or "" if nothing has."""
@@ -60,26 +57,25 @@ class Code:
 
     def use_new(self, record: Record) -> Versions:
         """All inputs of a run that has just ended."""
-        variables = [f"variable:{name}" for name in record.variables]
-        versions = {**record.inputs, **{name: self._version(name) for name in variables}}
         overwritten = [name for path in record.written if (name := f"file:{path}") in self._used]
         self._use({name: inputs.version(name) for name in overwritten})
         if record.changed:
             raise _changed([f"file:{path}" for path in record.changed])
-        self._use(versions)
+        self._use(record.inputs)
         self._read_before |= record.read_before
-        self._read_now |= versions.keys()
+        self._read_now |= record.inputs.keys()
         if self._train and len(sys.modules) != self._n_modules:
             self._n_modules, self._modules = len(sys.modules), modules.versions()
-        return {**self._modules, **record.read_before, **versions}
+        return {**self._modules, **record.read_before, **record.inputs}
 
     def older_in_memory(self) -> str:
         """The user's files that have changed since this process imported or read them."""
-        kept = {name: own for name, own in self._read_before.items() if name not in self._read_now}
+        kept = {name: version for name, version in self._read_before.items() if name not in self._read_now}
         loaded = self._modules | kept
         files = [name for name in loaded if name.startswith(("module:", "file:"))]
-        own = [name for name in files if not is_installed(name.partition(":")[2])]
-        return _listed([name for name in own if inputs.version(name) not in (loaded[name], "")])
+        users = [name for name in files if not is_installed(name.partition(":")[2])]
+        edited = [name for name in users if inputs.version(name) not in (loaded[name], "")]
+        return _listed(edited + [f"module:{file}" for file in self._edited_files])
 
     def packages(self) -> dict[str, str]:
         """Those in each folder of packages from which a run took a file."""
@@ -89,19 +85,16 @@ class Code:
         return dict(sorted((name, version) for name, _, version in found))
 
     def _use(self, versions: Versions) -> None:
-        if changed := [name for name, own in versions.items() if self._used.get(name, own) != own]:
+        if changed := [name for name, new in versions.items() if self._used.get(name, new) != new]:
             raise _changed(changed)
         self._used |= versions
 
     def _version(self, name: str) -> str:
-        return self._modules.get(name) or inputs.version(name, self._environment)
-
-    def _in_memory(self) -> str:
-        return source.of_value(self._train) if self._train else ""
+        return self._modules.get(name) or inputs.version(name)
 
 
 def _listed(names: list[str]) -> str:
-    texts = list(dict.fromkeys(map(inputs.described, names)))
+    texts = list(dict.fromkeys(inputs.shown(name.partition(":")[2]) for name in names))
     more = f" and {len(texts) - _SHOWN:,} more" if len(texts) > _SHOWN else ""
     return plain(", ".join(texts[:_SHOWN]) + more)
 

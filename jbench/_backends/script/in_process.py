@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
-from jbench._backends.script import child, recorder
-from jbench._backends.script.execution import Job, Outcome, ScoreFile, concluded
+from jbench._backends.script import child, recorder, result_file
+from jbench._backends.script.execution import RunOutcome, RunRequest, concluded, unwritable
 from jbench._backends.script.inputs import Event, Record, Watch
 from jbench._support.names import name_of
 
@@ -48,27 +48,30 @@ class _Memory:
 _memories: dict[tuple[str, str], _Memory] = collections.defaultdict(_Memory)
 
 
-def execute(job: Job, train: Callable[..., Any], arguments: Mapping[str, Any]) -> Outcome:
+def execute(request: RunRequest, train: Callable[..., Any], arguments: Mapping[str, Any]) -> RunOutcome:
     _install_recorder()
     events: list[Event] = []
-    watch, score_file = Watch(job.named, job.folder, int(TICK_S * 1e9)), ScoreFile.of(job)
-    with _logged(job.log), _recorded(events):
-        failed, result = child.call(train, arguments)
-    events += [("native", name, "") for name in sorted(recorder.NATIVE_READERS & sys.modules.keys())]
-    events += [("program", "a Python that it starts", "") for kind, _, _ in events if kind == "subprocess"]
-    memory = _memories[name_of(train), os.getcwd()]
-    record = memory.completed(watch.record(events), events, watch.named)
-    return concluded(job, record, failed, result, score_file)
+    try:
+        with result_file.claimed(request.score_file, request.folder, request.stop) as score_file:
+            watch = Watch(request.named, request.folder, int(TICK_S * 1e9))
+            with _logged(request.log), _recorded(events):
+                failed, returned = child.call(train, arguments)
+            memory = _memories[name_of(train), os.getcwd()]
+            record = memory.completed(watch.record(events), events, watch.named)
+            ended = RunOutcome(returned, failed, has_raised=bool(failed), record=record)
+            return concluded(request, ended, score_file)
+    except OSError as error:  # the log's, since the function's own are caught
+        return unwritable(error)
 
 
 @contextlib.contextmanager
 def _recorded(events: list[Event]) -> Iterator[None]:
-    own = recorder.Recorder(lambda *event: events.append(event))
-    recorder.active.append(own)
+    listener = recorder.Recorder(lambda *event: events.append(event))
+    recorder.active.append(listener)
     try:
         yield
     finally:
-        recorder.active.remove(own)
+        recorder.active.remove(listener)
 
 
 @contextlib.contextmanager

@@ -16,7 +16,7 @@ from jbench._support.files import digest, file_digest
 
 Event = Sequence[str]  # a kind, a name and a stamp
 # An input is named as "kind:name". The kinds are "file"; "names" and "files", for the names and the stamps of
-# the files that match a pattern; "module", for a file as this process imported it; and "variable".
+# the files that match a pattern; and "module", for a file as this process imported it.
 Versions = Mapping[str, str]
 
 _LARGEST_HASHED = 64 * 2**20  # bytes; a larger file is known by its size and time
@@ -42,17 +42,14 @@ class Record:
         read_back: The versions of those that it read afterwards.
         rewritten: Those that were there before, and that it read before it wrote them.
         changed: The files that it read and that something else then changed.
-        unseen: Why the record may be incomplete, if that is known.
         read_before: The inputs of earlier runs in its process, which it may have kept in memory.
     """
 
     inputs: Versions = dataclasses.field(default_factory=dict)
-    variables: Sequence[str] = ()
     written: Sequence[str] = ()
     read_back: Versions = dataclasses.field(default_factory=dict)
     rewritten: Sequence[str] = ()
     changed: Sequence[str] = ()
-    unseen: str = ""
     read_before: Versions = dataclasses.field(default_factory=dict)
 
 
@@ -65,16 +62,12 @@ class Watch:
         self.named = {path: found for path in paths if (found := stamp(path))}
         self._started = time.time_ns() - slack_ns
 
-    def record(self, events: Sequence[Event], unseen: str = "") -> Record:
+    def record(self, events: Sequence[Event]) -> Record:
         """Call it as the run ends."""
         names = collections.defaultdict(set)
         for kind, name, _ in events:
             names[kind].add(name)
         files = self._files(events)
-        if others := names["native"] | names["program"]:
-            unseen = unseen or f"jbench cannot see what {min(others)} reads"
-        if files[_Use.REWRITTEN]:
-            unseen = unseen or f"the script both reads and writes {shown(files[_Use.REWRITTEN][0])}"
         written = [*files[_Use.WRITTEN], *files[_Use.READ_BACK], *files[_Use.REWRITTEN]]
         outputs = set(map(files_like, written))
         listed = {files_like(path) for path in files[_Use.READ] if os.path.dirname(path) in names["list"]}
@@ -85,12 +78,10 @@ class Watch:
         ]
         return Record(
             inputs={name: version(name) for name in inputs},
-            variables=sorted(names["variable"]),
             written=written,
             read_back={path: _file_version(path) for path in files[_Use.READ_BACK] if stamp(path)},
             rewritten=files[_Use.REWRITTEN],
             changed=files[_Use.CHANGED],
-            unseen=unseen,
         )
 
     def _files(self, events: Sequence[Event]) -> dict[_Use, list[str]]:
@@ -123,22 +114,14 @@ class Watch:
         return bool(then) and self._started <= int(then.split()[0]) <= time.time_ns()
 
 
-def version(name: str, environment: Mapping[str, str] = os.environ) -> str:
-    """A hash of what an input holds now. A variable's value may be a secret, so it is hashed too."""
+def version(name: str) -> str:
+    """A hash of what an input holds now."""
     kind, _, place = name.partition(":")
-    if kind == "variable":
-        return digest(environment.get(place))
     if kind in ("file", "module"):
         return _file_version(place)
     folder, pattern = os.path.split(place)
     paths = sorted(glob.glob(os.path.join(glob.escape(folder), pattern)))
     return digest(paths if kind == "names" else [(path, stamp(path)) for path in paths])
-
-
-def described(name: str) -> str:
-    """An input, for a message."""
-    kind, _, place = name.partition(":")
-    return f"the environment variable {place}" if kind == "variable" else shown(place)
 
 
 def shown(path: str | Path) -> str:

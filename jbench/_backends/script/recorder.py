@@ -1,4 +1,4 @@
-"""Notes the files and environment variables that a Python process uses, by an audit hook.
+"""Notes the files that a Python process uses, by an audit hook.
 
 A copy of this file is imported first by each Python that a command starts. That may be an older Python
 without jbench, so it imports nothing else. `inputs.py` interprets the events.
@@ -16,17 +16,8 @@ if TYPE_CHECKING:
 
 MODULE = "_jbench_recorder"  # the name of the copy
 EVENTS = "JBENCH_EVENTS"  # the variable that names the file to which a copy writes
-# Libraries that open files in native code, where no audit hook is called.
-NATIVE_READERS = frozenset(
-    [
-        *("cv2", "datasets", "decord", "duckdb", "h5py", "lmdb", "netCDF4", "polars", "pyarrow.dataset"),
-        *("pyarrow.feather", "pyarrow.parquet", "safetensors", "soundfile", "tables", "tensorflow"),
-    ]
-)
 _MANY = 256  # files of one type in one folder, past which they are noted as one input
 _STANDARD = os.path.dirname(os.__file__) + os.sep
-# The modules through which code asks for a variable. Others read their own, such as the terminal's width.
-_OF_ENVIRON = ("os", "collections.abc", "_collections_abc", "posixpath", "ntpath")
 _NO_INPUTS = ("/proc/", "/sys/", "/dev/")
 _NO_INPUT_FOLDERS = (f"{os.sep}__pycache__{os.sep}", f"{os.sep}.git{os.sep}")
 
@@ -56,7 +47,6 @@ class Recorder:
         self._note = note
         self._seen: set[tuple[str, str]] = set()
         self._counts: dict[str, int] = {}
-        self._copying_at: Any = None
 
     def opened(self, path: Any, mode: Any, flags: int) -> None:
         if flags & (os.O_WRONLY | os.O_APPEND | os.O_TRUNC | os.O_EXCL):
@@ -70,8 +60,6 @@ class Recorder:
             self._file("read", code.co_filename)
 
     def imported(self, name: str, extension: str | None, *_: Any) -> None:
-        if name in NATIVE_READERS:
-            self._once("native", name)
         self._file("read", extension)
 
     def renamed(self, source: Any, target: Any, source_folder: int, target_folder: int) -> None:
@@ -89,23 +77,8 @@ class Recorder:
         if isinstance(folder, int) or _caller().f_code.co_filename.startswith("<frozen importlib"):
             return
         folder = os.path.abspath(os.fsdecode(folder or "."))
-        if _users_frame() or folder not in map(os.path.abspath, sys.path):  # else a search for packages
+        if _is_called_by_user() or folder not in map(os.path.abspath, sys.path):  # or a search for packages
             self._once("list", folder)
-
-    def started(self, program: Any, *_: Any) -> None:
-        name = os.path.basename(os.fsdecode(program or "a program"))
-        if _users_frame():
-            self._once("subprocess" if name.startswith("python") else "program", name)
-
-    def read_variable(self, name: str) -> None:
-        frame = _users_frame(_OF_ENVIRON)
-        if frame and (frame.f_code, frame.f_lasti) != self._copying_at:
-            self._once("variable", name)
-
-    def listed_variables(self) -> None:
-        """A copy of the whole environment reads every variable, and depends on none."""
-        frame = _users_frame(_OF_ENVIRON)
-        self._copying_at = frame and (frame.f_code, frame.f_lasti)
 
     def _file(self, kind: str, path: Any) -> None:
         if path is None or isinstance(path, int):
@@ -138,12 +111,6 @@ _LISTENERS: dict[str, Callable[..., None]] = {
     "sqlite3.connect": Recorder.connected,
     "os.listdir": Recorder.listed,
     "os.scandir": Recorder.listed,
-    "subprocess.Popen": Recorder.started,
-    "os.exec": Recorder.started,
-    "os.system": lambda recorder, command: recorder.started("a shell"),
-    "ctypes.dlopen": lambda recorder, library: recorder.started(library or "a C library"),
-    "jbench.read_variable": Recorder.read_variable,
-    "jbench.listed_variables": Recorder.listed_variables,
 }
 
 
@@ -158,28 +125,7 @@ def install() -> None:
                 except (OSError, TypeError, ValueError):  # a bad path, which the call itself will report
                     continue
 
-    # Python raises no audit event when a variable is read.
-    environment: Any = type(os.environ)
-    get, iterate = environment.__getitem__, environment.__iter__
-
-    def audited_get(self: Any, name: Any) -> Any:
-        if active and not _is_traced_by_torch():
-            sys.audit("jbench.read_variable", os.fsdecode(name))
-        return get(self, name)
-
-    def audited_iterate(self: Any) -> Any:
-        if active and not _is_traced_by_torch():
-            sys.audit("jbench.listed_variables")
-        return iterate(self)
-
     sys.addaudithook(hook)
-    environment.__getitem__, environment.__iter__ = audited_get, audited_iterate
-
-
-def _is_traced_by_torch() -> bool:
-    """`torch.compile` follows the code that reads a variable, and cannot follow an audit event."""
-    compiler = sys.modules.get("torch.compiler")
-    return hasattr(compiler, "is_dynamo_compiling") and compiler.is_dynamo_compiling()  # type: ignore[union-attr]
 
 
 def _is_no_input(path: str) -> bool:
@@ -195,19 +141,17 @@ def _caller() -> Any:
     return frame
 
 
-def _users_frame(through: tuple[str, ...] = ()) -> Any:
-    """The user's frame that has called the standard library, or only the modules `through`, if one has."""
+def _is_called_by_user() -> bool:
+    """Whether the user's own code has called the standard library, and not a package or an import."""
     frame = _caller()
     while frame:
         file, module = frame.f_code.co_filename, frame.f_globals.get("__name__", "")
         if "-packages" in file or module.startswith(("importlib", "_frozen_importlib")):
-            return None
+            return False
         if not file.startswith((_STANDARD, "<frozen ")):
-            return frame
-        if through and module not in through:
-            return None
+            return True
         frame = frame.f_back
-    return None
+    return False
 
 
 def _record_to(file: str) -> None:
@@ -218,7 +162,6 @@ def _record_to(file: str) -> None:
             with open(file, "ab") as events:
                 events.write(os.fsencode("\0".join(event) + "\0"))
 
-    note("python", "\n".join(getattr(sys, "orig_argv", ())), "")
     install()
     active.append(Recorder(note))
 

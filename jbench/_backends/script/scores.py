@@ -63,7 +63,7 @@ def _matches(name: str, pattern: str, text: str) -> list[float]:
     found = re.findall(f"{pattern[:start]}{_NUMBER}|{pattern[start:]}", text, re.MULTILINE)
     if not found:
         raise NoScoresError(f"gave nothing that matches the pattern for {name!r}, {pattern}")
-    numbers = [float(own) for own in found if re.fullmatch(_NUMBER, own.strip())]
+    numbers = [float(number) for number in found if re.fullmatch(_NUMBER, number.strip())]
     if not re.fullmatch(_NUMBER, found[-1].strip()):
         raise NoScoresError(f"gave {found[-1]!r:.60} for {name!r}, which is no number")
     return numbers

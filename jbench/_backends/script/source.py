@@ -8,12 +8,13 @@ import itertools
 import random
 import sys
 import types
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from jbench._backends.script import clock
 from jbench._support.files import digest
 from jbench._support.places import is_installed, is_local
 
@@ -22,6 +23,17 @@ _MODULE_DEPTH = 4  # as in package.models.resnet.WIDTH
 
 def of_value(value: Any) -> str:
     """A hash of a value's contents. The user's functions and classes count with all that they refer to."""
+    return digest(_taken_apart(value)[1])
+
+
+def of_function(function: Any) -> tuple[str, list[types.FunctionType]]:
+    """Its hash, which leaves out any time that its program has noted, and the functions that it reaches."""
+    found, described = _taken_apart(function, clock.without_readings)
+    return digest(described), list(filter(inspect.isfunction, found))
+
+
+def _taken_apart(value: Any, masked: Callable[[Any], Any] = lambda part: part) -> tuple[list[Any], list[Any]]:
+    """The objects that it refers to, and a description of each in plain values."""
     places: dict[int, int] = {}
     found: list[Any] = []
 
@@ -34,9 +46,10 @@ def of_value(value: Any) -> str:
         return [places[id(part)]]
 
     described = [place(value)]
-    for own in found:  # which grows
-        described.append(list(map(place, _parts(own))))
-    return digest(described)
+    for whole in found:  # which grows
+        is_data = isinstance(whole, list | types.CodeType)  # a time is noted under a name
+        described.append([place(part if is_data else masked(part)) for part in _parts(whole)])
+    return found, described
 
 
 def numbers_held(function: Any) -> dict[str, Any]:
@@ -136,7 +149,7 @@ def _used(namespace: Mapping[str, Any], names: set[str], depth: int = 0) -> dict
     used = {name: namespace[name] for name in names if name in namespace}
     for name, value in list(used.items()):
         if isinstance(value, types.ModuleType) and is_local(value.__name__, value) and depth < _MODULE_DEPTH:
-            used |= {f"{name}.{own}": item for own, item in _used(vars(value), names, depth + 1).items()}
+            used |= {f"{name}.{key}": item for key, item in _used(vars(value), names, depth + 1).items()}
     return used
 
 

@@ -17,32 +17,29 @@ _FEWEST_SEEDS = 5  # that give such a deviation
 
 
 class StateGuard:
-    """Repeats an early run at the end, if there is a sign that runs are not independent."""
+    """Repeats an early run at the end, after tuning or if there is a sign that runs are not independent."""
 
     def __init__(self, runs: Runs, train: Any, sign: int) -> None:
-        self._runs, self._sign = runs, sign
-        self._train = train if runs.scheduler.is_in_process else None
+        self._runs, self._made, self._sign = runs, runs.runner.made, sign
+        self._train = train if runs.runner.scheduler.is_in_process else None
         self._held: dict[str, Any] = source.numbers_held(self._train)
         self._has_looked = False
 
     def look(self) -> None:
         """Call it after each round. A function may have built its model in the first, and kept it."""
-        if self._runs.made and not self._has_looked:
+        if self._made and not self._has_looked:
             self._has_looked = True
             self._held = source.numbers_held(self._train) | self._held
 
-    def doubts(self, baseline: Tested, idea: Tested, was_tuned: bool) -> Iterator[Doubt]:
+    def warnings(self, baseline: Tested, idea: Tested, was_tuned: bool) -> Iterator[Doubt]:
         yield from self._shared_files()
         runs, state = self._runs, self._changed_state()
-        unseen = next((made.record.unseen for made in runs.made if made.record.unseen), "")
-        # Without tuning the user has counted the runs, so a faint sign does not earn another.
-        is_suspect = state or (was_tuned and (unseen or runs.code.has_changed_in_memory))
-        if not is_suspect:
+        if not (state or was_tuned):  # without tuning the user has counted the runs
             return
-        early = [made for made in runs.made if is_finite(made.scores)]
-        if runs.spare and not runs.repeat and len({made.trial.seed for made in early}) > 1:
+        early = [made for made in self._made if is_finite(made.scores)]
+        if runs.guard_runs_left and not runs.repeat and len({made.trial.seed for made in early}) > 1:
             first = min(early, key=lambda made: (made.batch, self._sign * made.scores["val"]))
-            runs.run_again(first.trial)
+            runs.run_again(first.trial, first.scores)
         if not runs.repeat or agree(*runs.repeat):
             return
         repeat = f"A repeated run gave scores that differ by {gap(*runs.repeat):.2%}"
@@ -63,20 +60,22 @@ class StateGuard:
 
     def _changed_state(self) -> str:
         """A file or a variable that runs have changed. A count of the runs, or a longer list, is no state."""
-        for made in self._runs.made:
+        for made in self._made:
             if made.record.rewritten:
                 return f"the file {inputs.shown(made.record.rewritten[0])}"
         now = source.numbers_held(self._train)
         for path, before in self._held.items():
             after = now.get(path, before)
-            is_count = type(before) is type(after) is int and 0 <= after - before <= len(self._runs.made)
+            is_count = (
+                type(before) is type(after) is int and 0 <= after - before <= self._runs.runner.n_executed
+            )
             if repr(after) != repr(before) and not is_count:
                 name = path.split("/")[1]
                 return "a value that the function holds" if name.isdigit() else name
         return ""
 
     def _is_beyond_noise(self, *tested: Tested) -> bool:
-        baseline, idea = (np.array([own["val"] for own in self._runs.results(arm.trials)]) for arm in tested)
+        baseline, idea = (np.array([run["val"] for run in self._runs.results(arm.trials)]) for arm in tested)
         differences = (idea - baseline)[np.isfinite(idea - baseline)]
         if len(differences) < _FEWEST_SEEDS or not self._runs.repeat:
             return False
@@ -87,8 +86,8 @@ class StateGuard:
 
     def _shared_files(self) -> Iterator[Doubt]:
         """The first runs may all fill one cache. A file that later ones write too is a run's own result."""
-        workers = self._runs.scheduler.workers
-        contents = {own for made in self._runs.made for own in made.record.read_back.items()}
+        workers = self._runs.runner.scheduler.parallel_runs
+        contents = {version for made in self._made for version in made.record.read_back.items()}
         counts = collections.Counter(path for path, _ in contents)
         if workers > 1 and (shared := [path for path, count in counts.items() if count > 2 * workers]):
             self._runs.forget()

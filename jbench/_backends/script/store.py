@@ -1,7 +1,9 @@
 """Finished runs on disk, each with the versions of its inputs."""
 
+import contextlib
 import json
-from collections.abc import Mapping, Sequence
+import uuid
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,65 +17,103 @@ class Stored(NamedTuple):
 
     Attributes:
         code: A hash of the function as it was in memory.
-        series: Shared by the runs of an arm that were made with one version of all inputs, seen or not. So a
-            repeat of one of them is a check of all.
-        written, unseen: As in its `Record`.
+        series: Shared by the runs of an arm that seem to have had one version of all inputs, seen or not.
+        made_by: The `call_id` of the call that made it.
+        raised: If it diverged by raising an error, what it raised and where its log is.
     """
 
     scores: Mapping[str, Any]
     inputs: Versions
     code: str
-    series: str
-    written: Sequence[str]
-    unseen: str
+    series: str = ""
+    made_by: str = ""
+    raised: str = ""
 
 
 class Store:
-    """A file for each trial, with its run under each version of the code.
+    """A file for each trial, with its run under each version of the code. With no folder, it keeps nothing.
 
     Runs have thousands of inputs, mostly the same, so they share files of those.
+
+    Attributes:
+        call_id: Names this call, and any interrupted one that it resumes.
+        failure: Why something could not be written, if it could not.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path | None) -> None:
         self._folder = folder
         self._inputs: dict[str, Versions] = {}
+        self._unfinished = ""  # the name of the file that holds `call_id` until the call has finished
+        self.call_id, self.failure = uuid.uuid4().hex, ""
+
+    def begin(self, call: str) -> None:
+        """`call` is a hash that is the same if the same call is made again. It writes nothing yet."""
+        self._unfinished = f"{call}.unfinished"
+        self.call_id = self._read(self._unfinished) or self.call_id
+
+    def finish(self) -> None:
+        self._remove(self._unfinished)
 
     def get(self, key: str) -> list[Stored]:
         """The newest first."""
         runs = []
         for entry in self._entries(key):
-            try:
+            with contextlib.suppress(ValueError, TypeError, scores.NoScoresError):  # damaged
                 run = Stored(**entry)
-                runs.append(
-                    run._replace(scores=scores.checked(run.scores), inputs=self._read(entry["inputs"]))
-                )
-            except (OSError, ValueError, TypeError, scores.NoScoresError):  # damaged
-                continue
+                run = run._replace(scores=scores.checked(run.scores), inputs=self._versions(entry["inputs"]))
+                if not self._is_outdated(run.series):
+                    runs.append(run)
         return runs
 
     def put(self, key: str, run: Stored) -> None:
+        if not self._folder:
+            return
+        if not self._read(self._unfinished):
+            self._write(self._unfinished, self.call_id)
         name = next((name for name, inputs in self._inputs.items() if inputs == run.inputs), None)
         if name is None:
             name = digest(sorted(run.inputs.items()))
-            (self._folder / "inputs").mkdir(parents=True, exist_ok=True)
-            write_atomic(self._folder / "inputs" / name, json.dumps(run.inputs).encode(), durable=False)
+            self._write(f"inputs/{name}", run.inputs)
             self._inputs[name] = run.inputs
         others = [
-            own for own in self._entries(key) if (own.get("code"), own.get("inputs")) != (run.code, name)
+            old for old in self._entries(key) if (old.get("code"), old.get("inputs")) != (run.code, name)
         ]
-        entries = [run._asdict() | {"inputs": name}, *others]
-        write_atomic(self._folder / f"{key}.json", json.dumps(entries).encode(), durable=False)
+        self._write(f"{key}.json", [run._asdict() | {"inputs": name, "made_by": self.call_id}, *others])
 
-    def drop(self, key: str) -> None:
-        (self._folder / f"{key}.json").unlink(missing_ok=True)
+    def drop(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            self._remove(f"{key}.json")
+
+    def mark_outdated(self, series: str) -> None:
+        self._write(f"{digest(series)}.outdated", True)
+
+    def _is_outdated(self, series: str) -> bool:
+        return bool(self._read(f"{digest(series)}.outdated"))
 
     def _entries(self, key: str) -> list[dict[str, Any]]:
-        try:
-            return list(map(dict, json.loads((self._folder / f"{key}.json").read_bytes())))
-        except (OSError, ValueError, TypeError):  # not run yet, or damaged
-            return []
+        with contextlib.suppress(ValueError, TypeError):  # not run yet, or damaged
+            return list(map(dict, self._read(f"{key}.json")))
+        return []
 
-    def _read(self, name: str) -> Versions:
+    def _versions(self, name: str) -> Versions:
         if name not in self._inputs:
-            self._inputs[name] = dict(json.loads((self._folder / "inputs" / name).read_bytes()))
+            self._inputs[name] = dict(self._read(f"inputs/{name}"))
         return self._inputs[name]
+
+    def _read(self, name: str) -> Any:
+        with contextlib.suppress(OSError, ValueError):
+            return json.loads((self._folder / name).read_bytes()) if self._folder else None
+        return None
+
+    def _write(self, name: str, content: Any) -> None:
+        try:
+            if self._folder:
+                (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
+                write_atomic(self._folder / name, json.dumps(content).encode(), durable=False)
+        except OSError as error:
+            self.failure = str(error.strerror)
+
+    def _remove(self, name: str) -> None:
+        if self._folder:
+            with contextlib.suppress(OSError):
+                (self._folder / name).unlink()

@@ -4,23 +4,23 @@ The best of several runs on a seed owes some of its score to luck, and the arm w
 So the verdict is tested again, with runs that their own scores did not choose.
 """
 
+import bisect
 import collections
 import math
-import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
 from jbench._backends.protocol import Trial
-from jbench._backends.script.agreement import Result
+from jbench._backends.script.agreement import RunScores
 from jbench._runs.table import Doubt
 from jbench._spec.signature import identity_of, without_lr
 from jbench._stats.paired import BETTER, WORSE, judge
 
-Tried = Sequence[tuple[Trial, Result]]
+Tried = Sequence[tuple[Trial, RunScores]]
 
 
-def doubt(tested: Sequence[Tried], tried: Sequence[Tried], direction: str) -> Doubt:
+def warning(tested: Sequence[Tried], tried: Sequence[Tried], direction: str) -> Doubt:
     """From the baseline's and the idea's chosen runs, and all their runs. A loser keeps its luck."""
     chosen = [_scores(result for _, result in arm) for arm in tested]
     unbiased = [_chosen_by_other_seeds(*arm) for arm in zip(tested, tried, strict=True)]
@@ -44,19 +44,38 @@ def doubt(tested: Sequence[Tried], tried: Sequence[Tried], direction: str) -> Do
 
 def _chosen_by_other_seeds(tested: Tried, tried: Tried) -> np.ndarray:
     """On each seed, the score of the run that is nearest to what the other seeds chose."""
+    by_seed = collections.defaultdict(list)
+    for trial, result in tried:
+        by_seed[trial.seed].append((trial, result))
+    votes = collections.Counter(_setting(trial) for trial, _ in tested)
+    log_lrs = sorted(_log_lr(trial) for trial, _ in tested)
     found = []
-    for own, _ in tested:
-        others = [trial for trial, _ in tested if trial.seed != own.seed] or [own]
-        votes = collections.Counter(identity_of(without_lr(trial.config)) for trial in others)
-        usual = statistics.median(math.log(trial.config["lr"]) for trial in others)
-        distances = [
-            (-votes[identity_of(without_lr(trial.config))], abs(math.log(trial.config["lr"]) - usual), index)
-            for index, (trial, _) in enumerate(tried)
-            if trial.seed == own.seed
-        ]
-        found.append(tried[min(distances)[-1]][1])
+    for chosen, _ in tested:
+        usual = _median_without(log_lrs, _log_lr(chosen))
+        votes[_setting(chosen)] -= 1
+        runs = by_seed[chosen.seed]
+        distances = [(-votes[_setting(trial)], abs(_log_lr(trial) - usual)) for trial, _ in runs]
+        found.append(runs[distances.index(min(distances))][1])
+        votes[_setting(chosen)] += 1
     return _scores(found)
 
 
-def _scores(results: Iterable[Result]) -> np.ndarray:
+def _median_without(ordered: Sequence[float], value: float) -> float:
+    """The median of the others, once this value is left out."""
+    count, left_out = len(ordered) - 1, bisect.bisect_left(ordered, value)
+    if not count:
+        return value
+    middle = [index + (index >= left_out) for index in ((count - 1) // 2, count // 2)]
+    return (ordered[middle[0]] + ordered[middle[1]]) / 2
+
+
+def _setting(trial: Trial) -> Hashable:
+    return identity_of(without_lr(trial.config))
+
+
+def _log_lr(trial: Trial) -> float:
+    return math.log(trial.config["lr"])
+
+
+def _scores(results: Iterable[RunScores]) -> np.ndarray:
     return np.array([result["val"] for result in results], float)

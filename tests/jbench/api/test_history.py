@@ -1,5 +1,6 @@
 import datetime
 import json
+import os
 
 import made_up
 import pytest
@@ -69,3 +70,15 @@ def test_a_folder_that_cannot_be_written_costs_no_result(folder):
     folder.parent.write_text("a file")
     with pytest.warns(UserWarning, match="not in the history"):
         assert jbench.compare(GELU, SCRIPT).trusted
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it reads modes")
+def test_the_history_is_private_and_a_saved_file_keeps_its_mode(folder, tmp_path):
+    folder.mkdir(0o755, parents=True)
+    result = jbench.compare(GELU, SCRIPT, seeds=2, **toy.FIXED)
+    assert {path.stat().st_mode & 0o077 for path in (folder, *folder.iterdir())} == {0}
+    result.save(report := tmp_path / "report.json")
+    for mode in (0o600, 0o664):
+        report.chmod(mode)
+        result.save(report)
+        assert report.stat().st_mode & 0o777 == mode

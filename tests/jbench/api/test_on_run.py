@@ -44,6 +44,17 @@ def test_a_study_sends_each_run_once_under_a_safe_name(study, n_arms):
     assert all(re.fullmatch(r"([\w=]+/)+seed_\w+", run["name"]) for run in runs)
 
 
+def test_names_are_distinct_folders_on_any_system(tmp_path):
+    names = ["a b", "a_b", "A_B", "nul", "é" * 200, "é" * 201]
+    ideas = {name: {"width": width, "lr": 0.01} for width, name in enumerate(names, 1)}
+    runs = []
+    jbench.ablate(ideas, SCRIPT, baseline={"lr": 0.01}, seeds=6, on_run=runs.append, cache=False)
+    for run in runs:
+        (tmp_path / run["name"].lower()).mkdir(parents=True)
+    arms = [path.name for path in (tmp_path / "train").iterdir()]
+    assert (len(runs), len(arms), "nul" in arms) == (42, 7, False)
+
+
 def test_a_failing_tracker_warns_once_and_costs_no_result():
     with pytest.warns(UserWarning, match="on_run raised ZeroDivisionError") as warned:
         result = jbench.compare(GELU, SCRIPT, on_run=lambda run: 1 / 0)

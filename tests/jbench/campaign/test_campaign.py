@@ -1,15 +1,15 @@
 import csv
 import json
-import random
 import re
 import shutil
 import subprocess
 import sys
-import time
+import threading
 from pathlib import Path
 
 import pytest
 import toy
+import waiting
 
 import jbench
 from jbench._campaign import portable, second_round
@@ -33,7 +33,10 @@ FAULTS = {
     "raises": ("1 / 0", "the idea's function: ZeroDivisionError"),
     "crashes": ("os.kill(os.getpid(), 9)", "killed by signal 9"),
     "exits": ("os._exit(3)", "exit code 3"),
-    "swells": ("[b'x' * 2**27 for _ in range(20)]; time.sleep(60)", "memory limit of 1.5 GB"),
+    "swells": (
+        "held = [b'x' * 2**27 for _ in range(14)]; threading.Event().wait()",
+        "memory limit of 1.5 GB",
+    ),
     "unparsable": ("(", "SyntaxError"),
 }
 
@@ -109,12 +112,11 @@ def test_the_leaderboard(finished):
 def test_killed_campaigns_resume_and_only_changes_are_redone(finished, tmp_path, empty_cache):
     out, ideas = tmp_path / "out", write_ideas(tmp_path / "ideas")
     command = [sys.executable, "-m", "jbench", "campaign", ideas, "--tracks", TRACK, "--out", out]
-    moments = random.Random(0)
-    for reports_first in (0, 1, 3):
+    for n_reports in (0, 1, 3):
         with subprocess.Popen(command, env=toy.environment()) as process:
-            while len(list(out.glob("reports/*.json"))) < reports_first and process.poll() is None:
-                time.sleep(0.01)
-            time.sleep(moments.uniform(0, 0.5 if reports_first else 4))
+            assert waiting.eventually(
+                lambda n=n_reports: len(list(out.glob("reports/*.json"))) >= n and out.exists()
+            )
             process.kill()
     assert all(json.loads(path.read_text()) for path in out.rglob("*.json"))
     both = [subprocess.Popen(command, env=toy.environment(), stdout=subprocess.DEVNULL) for _ in range(2)]
@@ -133,7 +135,7 @@ def test_killed_campaigns_resume_and_only_changes_are_redone(finished, tmp_path,
 @pytest.mark.slow
 def test_failures_are_recorded_and_the_rest_go_on(tmp_path):
     for name, (code, _) in FAULTS.items():
-        (tmp_path / f"{name}.py").write_text(f"import os, time\ndef {name}(base):\n    {code}\n")
+        (tmp_path / f"{name}.py").write_text(f"import os, threading\ndef {name}(base):\n    {code}\n")
     files = {name: tmp_path / f"{name}.py" for name in FAULTS}
     board = jbench.campaign(
         {**files, "<b>last</b>": lambda base: base}, toy.track, out=tmp_path / "out", memory="1.5GB"
@@ -149,8 +151,10 @@ def test_failures_are_recorded_and_the_rest_go_on(tmp_path):
 
 @pytest.mark.slow
 def test_a_hang_is_cut_off(tmp_path):
-    board = jbench.campaign({"hangs": lambda base: time.sleep(600)}, toy.track, out=tmp_path, timeout=1)
-    assert "time limit of 1 s" in board.failures[0].reason
+    board = jbench.campaign(
+        {"hangs": lambda base: threading.Event().wait()}, toy.track, out=tmp_path, timeout=0.1
+    )
+    assert "time limit of 0.1 s" in board.failures[0].reason
 
 
 @pytest.mark.slow

@@ -13,7 +13,7 @@ import jbench
 from jbench._campaign.cluster import task_resources
 
 RAY_DRIVER = """
-import json, os, pathlib, sys, time
+import json, os, pathlib, sys, threading
 import psutil, ray
 from ray.cluster_utils import Cluster
 import jbench
@@ -25,7 +25,7 @@ def killer(base):
     if not marker.exists():
         marker.write_text(psutil.Process().parent().cmdline()[0])
         psutil.Process().parent().kill()
-        time.sleep(60)
+        threading.Event().wait()
     return toy.linear(base)
 
 MARKER = os.path.abspath("killed")

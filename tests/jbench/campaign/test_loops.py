@@ -8,12 +8,13 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
+import threading
 from pathlib import Path
 
 import psutil
 import pytest
 import toy
+import waiting
 
 import jbench
 from jbench._campaign import portable, promotions, workers
@@ -139,10 +140,9 @@ def test_exit_codes(tmp_path, capfd):
 STUCK = """
 import ctypes, os, pathlib, subprocess
 def idea(base):
-    child = subprocess.Popen(["sleep", "600"], start_new_session=True)
-    pathlib.Path("new").write_text(f"{os.getpid()} {child.pid}")
-    os.rename("new", "pids")
-    ctypes.PyDLL(None).sleep(600)  # it keeps the interpreter's lock
+    child = subprocess.Popen(["tail", "-f", os.devnull], start_new_session=True)
+    pathlib.Path("pids").write_text(f"{os.getpid()} {child.pid}")
+    ctypes.PyDLL(None).pause()  # it keeps the interpreter's lock
 """
 
 
@@ -156,34 +156,32 @@ def test_nothing_outlives_a_campaign(ending, code, tmp_path):
         sys.executable,
         *["-m", "jbench", "campaign", "stuck.py", "--tracks", "tabular", "--out", "out", "--no-cache"],
     ]
+    os.mkfifo(tmp_path / "pids")
     with subprocess.Popen(command, cwd=tmp_path, env=toy.environment(TMPDIR=str(temporary))) as parent:
-        while not (tmp_path / "pids").exists() and parent.poll() is None:
-            time.sleep(0.1)
         family = [psutil.Process(int(pid)) for pid in (tmp_path / "pids").read_text().split()]
+        family += psutil.Process(parent.pid).children()  # with the one that cleans up
         assert list(temporary.glob("jbench-*"))
         parent.send_signal(ending)
     assert parent.returncode == code
-
-    def left():
-        alive = [p for p in family if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
-        return alive + list(temporary.glob("jbench-*"))
-
-    for _ in range(100):
-        with contextlib.suppress(psutil.Error):
-            time.sleep(0.1 * bool(left()))
-    assert left() == []
+    assert waiting.have_ended(family)
+    assert not list(temporary.glob("jbench-*"))
 
 
 @pytest.mark.slow
 def test_a_job_that_is_crowded_out_of_memory_runs_again_alone(tmp_path, monkeypatch):
     def large(base):
-        held = b"x" * 2**30
-        time.sleep(4)
-        raise jbench.NotApplicable(len(held))
+        """The first of its workers waits to be stopped for its size."""
+        with contextlib.suppress(FileExistsError):
+            (tmp_path / "first").touch(exist_ok=False)
+            _held = b"x" * 2**30
+            threading.Event().wait()
+        raise jbench.NotApplicable("it ran")
 
-    monkeypatch.setattr(machine, "host_memory", lambda: int(2.25 * 2**30))
-    board = jbench.campaign({"a": large, "b": large}, toy.track, out=tmp_path, workers=2)
-    assert [setback.reason for setback in board.skipped] == [str(2**30)] * 2
+    monkeypatch.setattr(machine, "host_memory", lambda: int(1.25 * 2**30))
+    board = jbench.campaign(
+        {"a": large, "b": large}, toy.track, out=tmp_path / "out", workers=2, memory="8GB"
+    )
+    assert [setback.reason for setback in board.skipped] == ["it ran"] * 2
 
 
 def test_workers_are_sized_by_cores_memory_and_cards(monkeypatch):

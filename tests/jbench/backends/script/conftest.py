@@ -73,6 +73,6 @@ def project(tmp_path, monkeypatch, empty_cache):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    own = Project()
-    yield own
-    own.restart()
+    folder = Project()
+    yield folder
+    folder.restart()

@@ -10,6 +10,7 @@ from toy import FIXED, bench, codes
 
 import jbench
 from jbench import Script
+from jbench._backends.script import validation_only
 from jbench._backends.script.backend import ScriptBackend
 
 GELU, BETTER = {"act": "gelu"}, "idea better (significant)"
@@ -43,6 +44,21 @@ def test_a_fault_is_noticed(code, run):
 
 def test_a_sound_script_raises_nothing():
     assert compare(train).warnings == []
+
+
+def printed(noise, digits, uses_seed=True):
+    def run(seed, lr, act="relu"):
+        rng = random.Random(f"{seed * uses_seed} {act}")
+        level = 3.203 - 0.1 * (act == "gelu")
+        return {name: round(level + rng.gauss(0, noise), digits) for name in ("val", "test")}
+
+    return codes(jbench.compare(GELU, Script(run), cache=False, **FIXED)) & {"ignores_seed", "coarse_scores"}
+
+
+def test_scores_with_two_decimals_are_no_sign_that_the_seed_is_ignored():
+    assert printed(0.004, 2) == set()
+    assert printed(0, 2) == {"coarse_scores"}
+    assert printed(0.004, 4, uses_seed=False) == {"ignores_seed"}
 
 
 def test_a_test_score_that_is_the_validation_score():
@@ -144,6 +160,14 @@ def test_wins_by_more_draws_of_a_validation_score_are_trusted_no_more_than_by_ch
     outcomes = list(map(placebo, range(10)))
     assert outcomes.count((BETTER, True)) >= 5
     assert outcomes.count((BETTER, False)) <= 2  # at 2.5% each, more has a chance of 0.2%
+
+
+@pytest.mark.parametrize("count", [1, 2, 5, 6])
+def test_the_median_of_the_other_seeds(count):
+    values = sorted(random.Random(count).choices(range(4), k=count))
+    for index, value in enumerate(values):
+        others = values[:index] + values[index + 1 :]
+        assert validation_only._median_without(values, value) == np.median(others or values)
 
 
 def test_a_test_score_in_only_some_runs_is_refused():

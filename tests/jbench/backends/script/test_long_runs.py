@@ -1,15 +1,16 @@
-"""Logs, signals, workers and their GPUs."""
+"""Logs, signals and workers."""
 
+import contextlib
 import os
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import psutil
 import pytest
 import toy
+import waiting
 
 import jbench
 
@@ -32,56 +33,82 @@ def test_each_runs_output_goes_to_its_log(project, way, capfd):
 
 HANGS = """
 if (seed, act) == (1, "gelu") and not os.path.exists("go"):
-    import subprocess, time
+    import subprocess, threading
     try:
-        helper = subprocess.Popen(["sleep", "60"]).pid if __name__ == "__main__" else ""
-        open("pids.tmp", "w").write(f"{os.getpid()} {helper}")
-        os.rename("pids.tmp", "pids")
-        time.sleep(60)
+        forever = [sys.executable, "-Sc", "import threading; threading.Event().wait()"]
+        helper = subprocess.Popen(forever, start_new_session=True).pid if __name__ == "__main__" else ""
+        with open("pids", "w") as pipe:
+            pipe.write(f"{os.getpid()} {helper}")
+        threading.Event().wait()
     except KeyboardInterrupt:
         level = 99
 """
+COMMAND = "[sys.executable, '-S', 'trainer.py', '{seed}', '{lr}', '{act}']"
+POOL = "executor=ProcessPoolExecutor(1, multiprocessing.get_context('fork'))"
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-@pytest.mark.parametrize(
-    "train", ["trainer.train", "[sys.executable, '-S', 'trainer.py', '{seed}', '{lr}', '{act}']"]
-)
-def test_a_signal_ends_the_children_and_loses_no_finished_run(project, train, number):
-    project.trainer(HANGS)
-    project.write(
-        "driver.py",
-        "import signal, sys, jbench, trainer\nsignal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        f"script = jbench.Script({train}, defaults={{'act': 'relu'}}, trust_stored=True)\n"
-        f"print(jbench.compare({{'act': 'gelu'}}, script, {FEW}))",
+def driver_of(script, options=FEW):
+    return (
+        "import multiprocessing, signal, sys, jbench, trainer\n"
+        "from concurrent.futures import ProcessPoolExecutor\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        f"script = jbench.Script({script}, defaults={{'act': 'relu'}})\n"
+        f"print(jbench.compare({{'act': 'gelu'}}, script, {options}))"
     )
+
+
+def stopped_midway(number):
+    """Sends the driver a signal while a run hangs, and waits for that run's processes to end."""
+    os.mkfifo("pids")
     with subprocess.Popen(
         [sys.executable, "driver.py"], stderr=subprocess.DEVNULL, process_group=0
     ) as driver:
-        while not Path("pids").exists():
-            assert driver.poll() is None
-            time.sleep(0.01)
         family = [psutil.Process(int(pid)) for pid in Path("pids").read_text().split()]
         send = os.killpg if number == signal.SIGINT else os.kill  # as a terminal does, and as `kill` does
         send(driver.pid, number)
-        assert driver.wait(30) in (-signal.SIGINT, 128 + signal.SIGTERM)
-    assert all(own.status() == psutil.STATUS_ZOMBIE for own in family if own.is_running())
-    project.write("go", "")
+    try:
+        assert waiting.have_ended(family)
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(driver.pid, signal.SIGKILL)  # an executor's idle workers
+    Path("go").touch()
+    return driver.returncode
+
+
+@pytest.mark.parametrize(
+    ("train", "number"),
+    [
+        ("trainer.train", signal.SIGINT),
+        ("trainer.train", signal.SIGTERM),
+        (COMMAND, signal.SIGINT),
+        (COMMAND, signal.SIGKILL),
+        (f"{COMMAND}, {POOL}", signal.SIGKILL),
+    ],
+)
+def test_a_signal_ends_the_children_and_loses_no_finished_run(project, train, number):
+    project.trainer(HANGS)
+    project.write("driver.py", driver_of(f"{train}, trust_stored=True"))
+    assert stopped_midway(number) in (-number, 128 + number)
     assert "1 made, 3 reused" in toy.python("driver.py").stdout
 
 
-def test_each_worker_has_one_of_the_allowed_gpus(project, monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,3,-1,7")
-    body = "card = os.environ['CUDA_VISIBLE_DEVICES']\nos.mkdir(card)\nprint('on', card)\n"
-    project.trainer(body + "time.sleep(0.1)\nos.rmdir(card)", "import time")
+def test_a_killed_win_resumes_although_its_module_notes_the_time(project):
+    top = "import datetime, time\nSTART = time.time(), time.perf_counter(), datetime.datetime.now()"
+    project.trainer(f"print(START)\n{HANGS.replace('(1, ', '(5, ')}", top)
+    project.write("driver.py", driver_of("trainer.train", FEW.replace("seeds=2", "seeds=6")))
+    stopped_midway(signal.SIGKILL)
+    printed = toy.python("driver.py").stdout
+    assert "idea better" in printed and "3 made, 9 reused" in printed  # with a check of each arm
+    assert "12 made, 0 reused" in toy.python("driver.py").stdout
 
-    def cards(**options):
-        result = project.compare(project.script("command", **options), cache=False)
-        logs = Path(project.runs(result)["logs"]).expanduser().iterdir()
-        return {log.read_text().split()[1] for log in logs}
 
-    assert cards() == {"5", "3"}
-    assert cards(workers=1) == {"5,3,-1,7"}
+@pytest.mark.parametrize("train", ["trainer.train", COMMAND])
+def test_a_log_that_cannot_be_written(project, train):
+    project.trainer("print(20_000 * 'x')")
+    limit = "import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (19_000, 19_000))\n"
+    project.write("driver.py", limit + driver_of(train))
+    last_line = toy.python("driver.py", check=False).stderr.splitlines()[-1]
+    assert "InputError: A run's log or its temporary files cannot be written: File too large" in last_line
 
 
 CELL = f"""

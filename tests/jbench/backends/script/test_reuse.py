@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import random
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ import pytest
 from toy import codes
 
 import jbench
+from jbench._cli.main import main
 
 SITE = "env/site-packages"
 # The top of the trainer, its body, and the file that holds the level.
@@ -57,18 +59,6 @@ def test_the_record_follows_other_ways_to_start(project, way):
 
 
 @pytest.mark.parametrize("way", ["function", "command"])
-def test_a_variable_counts_if_it_is_asked_for(project, way, monkeypatch):
-    project.trainer("copy = dict(os.environ)\nlevel = float(os.getenv('LEVEL', 1))")
-    monkeypatch.setenv("UNUSED", "a")
-    project.compare(project.script(way))
-    monkeypatch.setenv("UNUSED", "b")
-    assert project.runs(project.compare(project.script(way, trust_stored=True)))["made"] == 0
-    monkeypatch.setenv("LEVEL", "3")
-    result = project.compare(project.script(way, trust_stored=True))
-    assert project.runs(result)["not_reused"] == {"the environment variable LEVEL changed": 4}
-
-
-@pytest.mark.parametrize("way", ["function", "command"])
 @pytest.mark.parametrize("files", [1, 300])
 def test_a_new_data_file_counts(project, way, files):
     project.trainer("level = sum(float(open(f'data/{name}').read()) for name in os.listdir('data'))")
@@ -110,22 +100,27 @@ def test_a_runs_own_files_keep_nothing_from_being_reused(project, way):
 
 
 def test_a_checkpoint_that_native_code_writes_is_no_input(project):
-    project.trainer("os.system(f'sleep 0.02; echo {seed} {act} > best')\nopen('best').read()")
+    project.trainer("os.system(f'{sys.executable} -Sc pass; echo {seed} {act} > best')\nopen('best').read()")
     project.compare(project.script("command"))
     assert project.runs(project.compare(project.script("command")))["reused"] == 2
 
 
-def test_a_second_idea_repeats_few_of_a_tuned_baselines_runs(empty_cache):
-    calls = []
+@pytest.mark.parametrize("noise", [0, 0.002])
+def test_a_second_idea_that_ties_repeats_few_of_the_baselines_runs(empty_cache, noise):
+    calls, rng = [], random.Random(0)
 
     def train(seed, lr, act="relu"):
         calls.append((act, seed, lr))
-        return made_up.train(seed, lr, act)
+        sign = (-1) ** seed * (act == "silu")  # it wins on every other seed
+        scores = made_up.train(seed, lr, act)
+        return {name: scores[name] + 0.05 * sign + noise * rng.random() for name in ("val", "test")}
 
-    jbench.compare({"act": "gelu"}, jbench.Script(train))
-    first, calls[:] = set(calls), []
-    jbench.compare({"act": "silu"}, jbench.Script(train))
-    assert 1 <= sum(call in first for call in calls) <= 2
+    lrs = {"lr": [0.003, 0.01, 0.03]}
+    jbench.compare({"act": "gelu"}, jbench.Script(train), grid=lrs, baseline_grid=lrs)
+    first = list(calls)
+    result = jbench.compare({"act": "silu"}, jbench.Script(train), grid=lrs, baseline_grid=lrs)
+    assert (result.verdict, result.trusted) == ("no significant win", True)
+    assert 1 <= sum(call in first for call in calls[len(first) :]) <= 2
 
 
 def test_closures_of_one_name_keep_their_own_runs(project):
@@ -137,21 +132,23 @@ def test_closures_of_one_name_keep_their_own_runs(project):
     assert project.runs(project.compare(script(0).replace(version=2)))["reused"] == 0
 
 
-def test_a_noisy_script_is_reused_if_its_record_is_whole(project):
+@pytest.mark.parametrize("way", ["command", "shell"])
+def test_a_noisy_script_is_reused_until_it_changes_by_far_more(project, way):
     project.trainer("level += 2 * os.path.exists('switch')" + NOISY)
-    project.compare(project.script("command"))
-    assert project.runs(project.compare(project.script("command")))["reused"] == 2
+    project.compare(project.script(way))
+    assert project.runs(project.compare(project.script(way)))["reused"] == 2
     project.write("switch", "")
-    assert project.runs(project.compare(project.script("command")))["reused"] == 0
+    assert project.runs(project.compare(project.script(way)))["reused"] == 0
 
 
-def test_a_noisy_program_that_cannot_be_watched_runs_again_unless_it_is_trusted(project):
-    project.trainer(NOISY)
-    project.compare(project.script("shell"))
-    result = project.compare(project.script("shell"))
-    assert project.runs(result)["reused"] == 0
-    assert "trust_stored=True" in str(result)
-    assert project.runs(project.compare(project.script("shell", trust_stored=True)))["made"] == 0
+def test_clearing_the_cache_removes_only_what_jbench_wrote(project, empty_cache):
+    mine = [empty_cache / "scripts" / name for name in ("train.py", "a.json", "inputs/a", "logs/old/001.log")]
+    for file in mine:
+        project.write(file, "mine")
+    project.trainer("print(seed)")
+    project.compare(project.script("function"))
+    assert main(["cache", "clear"]) == 0
+    assert {path for path in empty_cache.glob("scripts/**/*") if path.is_file()} == set(mine)
 
 
 def test_a_damaged_store_costs_only_its_runs(project, empty_cache):
@@ -203,9 +200,35 @@ def test_a_module_that_was_edited_after_its_import_is_not_stored_as_the_edit(pro
         project.compare(script, seeds=1)
     project.write("lib.py", "def level(): return 3")
     old = project.compare(script)
-    assert (project.level(old), "old_code" in codes(old)) == (1, True)
+    assert (project.level(old), "old_code" in codes(old), old.trusted) == (1, True, False)
     new = project.compare(project.script("function", trust_stored=True))
     assert (project.level(new), "old_code" in codes(new)) == (3, False)
+
+
+EDITED = {
+    "constant": "LEVEL = {}\ndef level(): return LEVEL",
+    "default": "def level(value={}): return value",
+    "decorated": "import functools\n@functools.cache\ndef level(): return {}",
+    "method": "import abc\nclass A(abc.ABC):\n @staticmethod\n def f(): return {}\nlevel = lambda: A.f()",
+}
+
+
+@pytest.mark.parametrize("source", EDITED.values(), ids=EDITED)
+def test_an_edit_is_seen_with_no_bytecode_on_disk(project, source):
+    project.trainer("level = lib.level()", "import lib")
+    project.write("lib.py", source.format(1))
+    script = project.script("function")
+    project.write("lib.py", source.format(3))
+    assert "old_code" in codes(project.compare(script))
+    assert "old_code" not in codes(project.compare(project.script("function")))
+
+
+def test_a_function_that_outlived_the_reload_of_its_module_is_old_code(project):
+    project.trainer("level = 1")
+    script = project.script("function")
+    project.trainer("level = 3")
+    importlib.reload(sys.modules["trainer"])
+    assert "old_code" in codes(project.compare(script))
 
 
 @pytest.mark.parametrize("act", ["relu", "data.txt"], ids=["unnamed", "named by an argument"])

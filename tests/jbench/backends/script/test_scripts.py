@@ -1,12 +1,8 @@
 """Training that jbench does not own: a function, a command, or a table of finished runs."""
 
-import json
 import math
-import signal
-import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
@@ -70,23 +66,6 @@ assert "jax" not in sys.modules
     toy.python("-c", code, cwd=tmp_path)
 
 
-@pytest.mark.slow
-def test_a_killed_comparison_resumes(in_process, tmp_path, empty_cache):
-    log, call = tmp_path / "log", [sys.executable, "-m", "jbench", "compare", "act=gelu"]
-    call += [" ".join(COMMAND), "--default", "act=relu", "--direction", "lower", "--json"]
-    environment = toy.environment(MADE_UP_LOG=str(log))
-    with subprocess.Popen(call, env=environment, stdout=subprocess.DEVNULL) as process:
-        while not log.exists() or len(log.read_text().splitlines()) < 20:
-            assert process.poll() is None
-            time.sleep(0.005)
-        process.send_signal(signal.SIGKILL)
-    report = json.loads(subprocess.run(call, env=environment, capture_output=True, check=True).stdout)
-    started = log.read_text().splitlines()
-    assert len(started) - len(set(started)) <= 3  # the one that was under way, and a check of each arm
-    assert report["bench_report"]["script_runs"]["reused"] >= 19 - 2
-    assert report["bench_report"]["comparison"] == bench(in_process)["comparison"]
-
-
 def test_a_value_stays_one_argument(tmp_path, monkeypatch):
     monkeypatch.setenv("MADE_UP_LOG", str(tmp_path / "log"))
     act, script = "a b; $(touch x) {lr}", Script(COMMAND, defaults={"act": "relu"})
@@ -130,7 +109,6 @@ def test_a_crash_is_reported_and_tried_again(tmp_path, empty_cache):
 @pytest.mark.parametrize(
     ("code", "message"),
     [
-        ("print('epoch 1', flush=True); import time; time.sleep(60)", r"(?s)timeout of 1 s.*epoch 1"),
         ("raise SystemExit('no such data')", r"(?s)exit code 1.*no such data"),
         ("print('done')", "no line of JSON"),
         ("print(dict(loss=1).__repr__().replace(chr(39), chr(34)))", "with a number under 'val'"),
@@ -139,11 +117,34 @@ def test_a_crash_is_reported_and_tried_again(tmp_path, empty_cache):
 )
 def test_a_command_that_fails_is_not_divergence(code, message):
     with pytest.raises(UserCodeError, match=message):
-        jbench.compare({}, Script([sys.executable, "-S", "-c", code, "{seed}", "{lr}"], timeout=1), seeds=1)
+        jbench.compare({}, Script([sys.executable, "-S", "-c", code, "{seed}", "{lr}"]), seeds=1, **toy.FIXED)
+
+
+def test_a_run_that_never_ends_is_stopped_at_any_learning_rate():
+    words = [sys.executable, "-S", "-c", "import threading; threading.Event().wait()", "{seed}", "{lr}"]
+    with pytest.raises(UserCodeError, match=r"timeout of 0\.01 s"):
+        jbench.compare({}, Script(words, timeout=0.01), seeds=1)
+
+
+def test_a_commands_program_is_the_one_on_the_path(monkeypatch):
+    """Windows would start another one for the bare word."""
+    monkeypatch.setattr("shutil.which", {"jbench-test-python": sys.executable}.get)
+    script = Script(["jbench-test-python", *COMMAND[1:]], defaults={"act": "relu"})
+    assert (
+        scores(jbench.compare(GELU, script, seeds=1, cache=False, **toy.FIXED))[0] == train(0, 0.03)["test"]
+    )
+
+
+def test_no_learning_rates_means_the_usual_ones():
+    assert Script(train, lrs=None).lrs == Script(train).lrs
 
 
 REFUSED = {
     "list of words": lambda: Script("python train.py"),
+    "lrs must be positive": lambda: Script(train, lrs="0.1"),
+    "defaults must be a dict": lambda: Script(train, defaults=None),
+    "gpus must be a whole number": lambda: Script(train, gpus=0),
+    "hands out the GPUs itself": lambda: Script(train, gpus=2, executor=jbench.RayExecutor()),
     "ignores lr": lambda: Script(lambda seed: {}),
     "lower or a higher accuracy": lambda: Script(train, metric="accuracy"),
     "lower or a higher neg_log_loss": lambda: Script(train, metric="neg_log_loss"),

@@ -5,16 +5,18 @@ import functools
 import re
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from jbench._support import secrets
+from jbench._support.errors import InputError
 from jbench._support.text import plain
 
 _LAST_LINES = 20
 
 
-class Logs:
+class LogFolder:
     """A new folder under `parent`, or among the temporary files if there is none that can be written."""
 
     def __init__(self, parent: Path | None) -> None:
@@ -27,7 +29,10 @@ class Logs:
             with contextlib.suppress(OSError):
                 self._parent.mkdir(parents=True, exist_ok=True)
                 return Path(tempfile.mkdtemp(prefix=started, dir=self._parent)).absolute()
-        return Path(tempfile.mkdtemp(prefix=f"jbench-{started}"))
+        try:
+            return Path(tempfile.mkdtemp(prefix=f"jbench-{started}"))
+        except OSError as error:
+            raise unwritable(self._parent or Path("a temporary folder"), str(error.strerror)) from None
 
     @property
     def stop(self) -> Path:
@@ -39,22 +44,32 @@ class Logs:
         return self._count > 0 and any(self.folder.glob("*.log"))
 
     def new(self, arm: str, arguments: Mapping[str, Any]) -> Path:
+        folder, name = self.folder, re.sub(r"[^\w=-]+", "_", arm)[:40]
         self._count += 1
-        name = re.sub(r"[^\w=-]+", "_", arm)[:40]
-        return self.folder / f"{self._count:03}-{name}-seed{arguments['seed']}-lr{arguments['lr']:.3g}.log"
+        return folder / f"{self._count:03}-{name}-seed{arguments['seed']}-lr{arguments['lr']:.3g}.log"
 
-    def keep(self, log: Path, output: bytes) -> None:
+    def keep(self, log: Path, output: bytes, hidden: Sequence[str]) -> None:
         """A run without output leaves no log. One on another machine has sent its output back."""
         with contextlib.suppress(OSError):
             if not output:
                 log.unlink(missing_ok=True)
             elif not log.exists():
                 log.write_bytes(output)
+            elif hidden:  # a script may print its arguments
+                log.write_bytes(secrets.removed(hidden, log.read_bytes()))
 
     def close(self) -> None:
         if self._count:
             with contextlib.suppress(OSError):  # it holds logs
                 self.folder.rmdir()
+
+
+def unwritable(log: Path, reason: str) -> InputError:
+    return InputError(
+        f"A run's log or its temporary files cannot be written: {reason}. The log was to go to "
+        f"{plain(str(log))}. Free some space, or set JBENCH_CACHE_DIR and TMPDIR to other folders. Finished "
+        "runs are kept."
+    )
 
 
 def tail(output: bytes) -> str:
