@@ -66,7 +66,9 @@ def main(count: int) -> None:
     print(machine("torch"))
     rows = []
     for index, name in enumerate(("clock", "processor")):
-        plain, ours = (statistics.median(own[side][index] for own in rounds) for side in ("bare", "jbench"))
+        plain, ours = (
+            statistics.median(times[side][index] for times in rounds) for side in ("bare", "jbench")
+        )
         rows.append([name, f"{plain:.2f}", f"{ours:.2f}", f"{ours - plain:+.2f}", f"{ours / plain:.2f}"])
     table(["seconds a run", "bare", "through jbench", "added", "ratio"], rows)
 

@@ -1,5 +1,6 @@
 """The one version of a script's code and data that a comparison runs."""
 
+import collections
 import contextlib
 import os
 import subprocess
@@ -66,7 +67,9 @@ class Code:
         self._read_now |= record.inputs.keys()
         if self._train and len(sys.modules) != self._n_modules:
             self._n_modules, self._modules = len(sys.modules), modules.versions()
-        return {**self._modules, **record.read_before, **record.inputs}
+        return collections.ChainMap(
+            {**record.read_before, **record.inputs}, self._modules
+        )  # which runs share
 
     def older_in_memory(self) -> str:
         """The user's files that have changed since this process imported or read them."""

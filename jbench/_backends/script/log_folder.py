@@ -5,7 +5,7 @@ import functools
 import re
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +17,16 @@ _LAST_LINES = 20
 
 
 class LogFolder:
-    """A new folder under `parent`, or among the temporary files if there is none that can be written."""
+    """A new folder under `parent`, or among the temporary files if there is none that can be written.
+
+    Attributes:
+        secrets: The texts to take out of each log as its run ends, since a script may print its arguments.
+    """
 
     def __init__(self, parent: Path | None) -> None:
         self._parent, self._count = parent, 0
+        self.secrets: set[str] = set()
+        self._unfinished: set[Path] = set()
 
     @functools.cached_property
     def folder(self) -> Path:
@@ -46,22 +52,31 @@ class LogFolder:
     def new(self, arm: str, arguments: Mapping[str, Any]) -> Path:
         folder, name = self.folder, re.sub(r"[^\w=-]+", "_", arm)[:40]
         self._count += 1
-        return folder / f"{self._count:03}-{name}-seed{arguments['seed']}-lr{arguments['lr']:.3g}.log"
+        log = folder / f"{self._count:03}-{name}-seed{arguments['seed']}-lr{arguments['lr']:.3g}.log"
+        self._unfinished.add(log)
+        return log
 
-    def keep(self, log: Path, output: bytes, hidden: Sequence[str]) -> None:
+    def keep(self, log: Path, output: bytes) -> None:
         """A run without output leaves no log. One on another machine has sent its output back."""
         with contextlib.suppress(OSError):
             if not output:
                 log.unlink(missing_ok=True)
             elif not log.exists():
                 log.write_bytes(output)
-            elif hidden:  # a script may print its arguments
-                log.write_bytes(secrets.removed(hidden, log.read_bytes()))
+        self._finish(log)
 
     def close(self) -> None:
+        for log in list(self._unfinished):
+            self._finish(log)
         if self._count:
             with contextlib.suppress(OSError):  # it holds logs
                 self.folder.rmdir()
+
+    def _finish(self, log: Path) -> None:
+        self._unfinished.discard(log)
+        if self.secrets:
+            with contextlib.suppress(OSError):
+                log.write_bytes(secrets.removed(self.secrets, log.read_bytes()))
 
 
 def unwritable(log: Path, reason: str) -> InputError:

@@ -56,6 +56,8 @@ class Runner:
     def __init__(self, script: Script, logs: LogFolder, progress: Progress) -> None:
         self._script, self._defaults = script, Arguments(script).defaults
         self._logs, self._progress = logs, progress
+        if not callable(script.train):
+            logs.secrets.update(secrets.in_command(list(map(str, script.train))))
         self.scheduler = Scheduler(script, logs)
         self.code = Code(script)
         self.made: list[Made] = []
@@ -125,6 +127,8 @@ class Runner:
                 failures.append(error)
             return not failures
 
+        for trial in trials.values():
+            self._logs.secrets.update(secrets.in_arguments(self.arguments(trial)))
         self._show_start(len(trials))
         self.scheduler.run({key: (t.arm.name, self.arguments(t)) for key, t in trials.items()}, finished)
         if failures:
@@ -136,10 +140,10 @@ class Runner:
     ) -> _Raised | None:
         if outcome.disk_error:
             raise log_folder.unwritable(log, outcome.disk_error)
-        hidden = self._secrets(trial)
+        hidden = self._logs.secrets
         failed = secrets.removed(hidden, outcome.failed.encode(errors="replace")).decode()
         outcome = outcome._replace(failed=failed, output=secrets.removed(hidden, outcome.output))
-        self._logs.keep(log, outcome.output, hidden)
+        self._logs.keep(log, outcome.output)
         if failed and not (outcome.has_raised and self.may_raise(trial)):
             raise self._error(trial, outcome, log)
         run = Stored(outcome.scores, self.code.use_new(outcome.record), self.code.function)
@@ -150,11 +154,6 @@ class Runner:
         self.made.append(Made(trial, outcome.scores, outcome.record, self._batch))
         on_run(key, trial, run)
         return None
-
-    def _secrets(self, trial: Trial) -> list[str]:
-        train = self._script.train
-        in_command = [] if callable(train) else secrets.in_command(list(map(str, train)))
-        return [*secrets.in_arguments(self.arguments(trial)), *in_command]
 
     def _show_start(self, count: int) -> None:
         if not self.n_executed:

@@ -43,6 +43,7 @@ class Store:
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
         self._inputs: dict[str, Versions] = {}
+        self._written_inputs: set[str] = set()
         self._unfinished = ""  # the name of the file that holds `call_id` until the call has finished
         self.call_id, self.failure = uuid.uuid4().hex, ""
 
@@ -70,11 +71,11 @@ class Store:
             return
         if not self._read(self._unfinished):
             self._write(self._unfinished, self.call_id)
-        name = next((name for name, inputs in self._inputs.items() if inputs == run.inputs), None)
-        if name is None:
-            name = digest(sorted(run.inputs.items()))
-            self._write(f"inputs/{name}", run.inputs)
-            self._inputs[name] = run.inputs
+        inputs = dict(run.inputs)
+        name = digest(sorted(inputs.items()))
+        if name not in self._written_inputs:
+            self._write(f"inputs/{name}", inputs)
+            self._written_inputs.add(name)
         others = [
             old for old in self._entries(key) if (old.get("code"), old.get("inputs")) != (run.code, name)
         ]

@@ -87,6 +87,16 @@ def test_a_secret_among_a_commands_words(words, train):
     assert SECRET not in f"{written()} {failed.value} {script}"
 
 
+def test_the_log_of_an_interrupted_run_has_no_secret(train):
+    def interrupted(seed, lr, password=SECRET):
+        print("starting with", password)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        jbench.compare({}, jbench.Script(interrupted))
+    assert "starting with <hidden>" in written() and SECRET not in written()
+
+
 def test_rerun_asks_for_the_secret(train, monkeypatch):
     script = jbench.Script(train, defaults={"hf_token": SECRET})
     jbench.compare({"level": 0.5}, script, tuned=True).save("report.json")

@@ -173,11 +173,11 @@ def test_a_job_that_is_crowded_out_of_memory_runs_again_alone(tmp_path, monkeypa
         """The first of its workers waits to be stopped for its size."""
         with contextlib.suppress(FileExistsError):
             (tmp_path / "first").touch(exist_ok=False)
-            _held = b"x" * 2**30
+            _held = b"x" * 7 * 2**28
             threading.Event().wait()
         raise jbench.NotApplicable("it ran")
 
-    monkeypatch.setattr(machine, "host_memory", lambda: int(1.25 * 2**30))
+    monkeypatch.setattr(machine, "host_memory", lambda: int(2.25 * 2**30))
     board = jbench.campaign(
         {"a": large, "b": large}, toy.track, out=tmp_path / "out", workers=2, memory="8GB"
     )

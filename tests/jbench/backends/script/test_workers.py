@@ -1,8 +1,10 @@
 """How many runs go at once, and what they may not share. The GPUs are only names."""
 
+import sys
 import types
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import filelock
 import made_up
@@ -43,6 +45,15 @@ def test_each_workers_cards(options, cards, share):
 def test_the_users_own_share_of_memory_stays(monkeypatch):
     monkeypatch.setenv("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.2")
     assert RESERVES not in gpus.worker_variables(jbench.Script(made_up.train, workers=9))[0]
+
+
+@pytest.mark.parametrize("share", [0.5, 1])
+def test_ray_tasks_that_share_a_card(share, monkeypatch):
+    ray = mock.MagicMock()
+    monkeypatch.setitem(sys.modules, "ray", ray)
+    jbench.RayExecutor(num_gpus=share).submit(print)
+    variables = ray.remote.call_args.kwargs.get("runtime_env", {}).get("env_vars")
+    assert variables == ({RESERVES: "false"} if share < 1 else None)
 
 
 def test_a_run_sees_its_cards(project):
