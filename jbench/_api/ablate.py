@@ -72,7 +72,7 @@ def ablate(
         arms = {label: _merged([baseline or {}, *map(named.get, own)]) for label, own in members.items()}
     elif parts:
         arms, grids = _stacked(named, members, baseline, grids)
-    plan = Plan(arms, family_seeds(seeds, len(members)), baseline, grids, is_pooled=parts)
+    plan = Plan(arms, family_seeds(seeds, len(members)), baseline, grids, study="ablation")
     with open_backend(track, options) as backend:
         experiment = Experiment(backend, plan)
         tables = experiment.run(sender)

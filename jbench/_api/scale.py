@@ -62,7 +62,7 @@ def scale(
     for label, (sized, (rival, idea), settings) in zip(labels, points, strict=True):
         with open_backend(sized, settings) as backend:
             experiment = Experiment(
-                backend, Plan({"idea": idea}, chosen, rival, {"idea": grid}, is_pooled=True)
+                backend, Plan({"idea": idea}, chosen, rival, {"idea": grid}, study="scale")
             )
             tables.append(experiment.run(sender, label)["idea"])
             models[label] = experiment.models("idea")

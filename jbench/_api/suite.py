@@ -70,7 +70,7 @@ def suite(
     named, skipped = _named(tracks)
     if not any(map(as_script, named.values())):
         get_idea(idea_fn)  # type: ignore[arg-type]  # a misspelt name is no reason to skip a track
-    plan = Plan({"idea": idea_fn}, family_seeds(seeds, len(named)), baseline, {"idea": grid}, is_pooled=True)
+    plan = Plan({"idea": idea_fn}, family_seeds(seeds, len(named)), baseline, {"idea": grid}, study="suite")
     tables, models, refusals = {}, {}, []
     for label, track in named.items():
         with open_backend(track, options) as backend:

@@ -40,10 +40,7 @@ class Comparison:
         """Each idea's runs, paired with the baseline's. It stops at the first look with a clear answer."""
         for n_seeds, alpha_share in self._seeds.looks.items():
             rule = Rule(self._plan.margin, self._plan.min_effect, alpha_share)
-            self._tuner.choose(self._seeds.test[:n_seeds])
-            tests = self._test(rule)
-            while self._tuner.settle(self._room(tests, to_interval=True)):
-                tests = self._test(rule)
+            tests = self._look(self._seeds.test[:n_seeds], rule)
             is_decided = all(test.verdict != NO_WIN or test.equivalent for test in tests.values())
             if is_decided and not self._is_coarsely_tuned(tests):
                 break
@@ -75,15 +72,23 @@ class Comparison:
 
     def _new_tuner(self, validate: Validate | None = None) -> Tuner:
         plan, looks, pilots = self._plan, list(self._seeds.looks), self._seeds.tuning
-        return Tuner(self._backend, self.arms, looks, pilots, plan.max_runs, plan.is_pooled, validate)
+        is_pooled = plan.study in ("suite", "scale")
+        return Tuner(self._backend, self.arms, looks, pilots, plan.max_runs, is_pooled, validate)
 
-    def _test(self, rule: Rule) -> dict[Arm, PairedTest]:
-        """Each idea's test. One that makes a claim rests on no run that may be stale."""
-        tests = self._score_and_judge(rule)
-        is_relied_on = self._plan.is_pooled or any(test.makes_a_claim for test in tests.values())
-        if is_relied_on and self._backend.refresh(self._tested_trials()):
-            return self._score_and_judge(rule)
-        return tests
+    def _look(self, seeds: Sequence[int], rule: Rule) -> dict[Arm, PairedTest]:
+        """Each idea's test. A finding rests neither on unfinished tuning nor on a run that may be stale."""
+        self._tuner.choose(seeds)
+        while True:
+            tests = self._test(rule)
+            if self._tuner.settle(self._room(tests, to_interval=True)):
+                continue
+            # A study's pooled verdict, trend or difference of two arms may be significant when no row is.
+            is_relied_on = self._plan.study or any(test.makes_a_claim for test in tests.values())
+            if not (is_relied_on and self._backend.refresh(self._tested_trials())):
+                return tests
+            if self._plan.max_runs is None:  # the stored runs that steered the search may be gone
+                self._tuner = self._new_tuner()
+                self._tuner.choose(seeds)
 
     def _room(self, tests: Mapping[Arm, PairedTest], to_interval: bool = False) -> dict[Arm, float]:
         """For each arm on whose tuning a finding rests, how much it could gain before that changed."""
@@ -103,7 +108,7 @@ class Comparison:
     def _tested_trials(self) -> list[Trial]:
         return [trial for arm in self.arms for trial in self.tested(arm).trials]
 
-    def _score_and_judge(self, rule: Rule) -> dict[Arm, PairedTest]:
+    def _test(self, rule: Rule) -> dict[Arm, PairedTest]:
         trials = self._tested_trials()
         self._scores = {arm: [] for arm in self.arms}
         for trial, found in zip(trials, self._backend.test(trials), strict=True):

@@ -21,7 +21,7 @@ class Plan:
 
     Attributes:
         ideas, grids: As the user gave them, by the name of their arm. The baseline's is "baseline".
-        is_pooled: Whether a study draws findings from its effects, even those too small for a verdict.
+        study: The kind of study that it is a part of, if any.
         labels: What a report is to call an arm, if not by its idea's own name.
     """
 
@@ -36,7 +36,7 @@ class Plan:
     max_runs: int | None = None
     tuned: bool = False
     worth: bool = False
-    is_pooled: bool = False
+    study: str | None = None
     labels: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -12,6 +12,7 @@ fixed share of the seeds, so with more seeds the error of tuning shrinks as fast
 """
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -158,27 +159,24 @@ class FreeSearch(RateSearch):
         yield from self._run(self._missing([self.best], self._seeds))
 
     def _retry_failures(self) -> Search[None]:
-        """If some seeds fail at the best learning rate and not at a lower one, all seeds choose again."""
+        """If some seeds fail at the best learning rate and not at a lower one, they join in the choice."""
         errors = self.errors_at(self.best, self._seeds)
-        is_finite = np.isfinite(errors)
-        is_sound = is_finite & (outliers(errors) <= 0)
-        failed = [seed for seed, sound in zip(self._seeds, is_sound, strict=True) if not sound]
-        if not (failed and is_sound.any()):
+        has_failed = np.isinf(errors) | (outliers(errors) > 0)
+        if has_failed.all() or not has_failed.any():
             return
-        lr = self.best
+        failed, lr = list(itertools.compress(self._seeds, has_failed)), self.best
+        halfway_to_sound = (errors[has_failed] + np.median(errors[~has_failed])) / 2
         for _ in range(_RETRIES):
             lr = rounded(lr / 2)
             if not self._affordable([lr], self._seeds):
                 return
-            yield from self._run(self._missing([lr], failed + self._choosing[:1]))
-            retried = self.errors_at(lr, failed)
-            if retried.max() < errors[~is_sound].min():
+            yield from self._run(self._missing([lr], sorted({*failed, self._choosing[0]})))
+            if (self.errors_at(lr, failed) < halfway_to_sound).all():
                 self._add_choosing(failed)
-                yield from self._compare([lr])
-                yield from self._compare_closely([])
+                yield from self._compare_closely([lr])
                 yield from self._final_runs()
                 return
-            if is_finite.all():  # a seed that is only hard gets worse at lower learning rates
+            if (self.errors_at(lr, failed) > errors[has_failed]).all():  # those seeds are only hard
                 return
 
     def _add_choosing(self, seeds: Sequence[int]) -> None:

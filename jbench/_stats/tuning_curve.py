@@ -14,7 +14,7 @@ import numpy as np
 # By learning rate, and then by seed. Lower is better, and a run that diverged has an infinite error.
 Errors = Mapping[float, Mapping[Any, float]]
 
-_CLEARLY_WORSE = 3  # standard errors
+_CLEARLY_WORSE = 4  # standard errors
 _NEAR_THE_BEST = 2.5  # standard errors
 _NEGLIGIBLE = 0.5  # standard errors
 _FEWEST_GROUPS = 8
@@ -122,7 +122,7 @@ class TuningCurve(NamedTuple):
         return 2 * gain if levels_off else gain
 
     def gain_up_to_next(self) -> float:
-        """What the error would gain if it fell on, as it did towards the best learning rate, up to the next."""
+        """How far the error would fall if it kept its slope from the best learning rate up to the next."""
         if not 0 < self.best < len(self.lrs) - 1:
             return 0.0
         gain = -self._slope(self.best - 1) * self._width(self.best)

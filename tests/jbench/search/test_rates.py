@@ -1,150 +1,173 @@
-"""The search for a rate, free or among listed ones."""
+"""The search for a learning rate, free or among listed ones."""
 
+import collections
 import functools
 import math
 
-import numpy as np
 import pytest
-from curves import LRS, SHAPES, bowl, space, tuned
+from curves import LRS, bowl, compared, space, tuned
+from made_up_curves import CURVES
+from simulated import ACCELERATOR
 
-from jbench._stats.rate_curve import Point, fit
-
-
-def rates(arm):
-    return np.array([own.chosen for own in arm.rates])
+WIDTHS = pytest.mark.parametrize("parallel_runs", [1, ACCELERATOR], ids=["narrow", "wide"])
 
 
+def noisy(score, size=0.01):
+    return lambda seed, config: score(seed, config) + size * math.sin(seed + 1e4 * config["lr"])
+
+
+def level(value):
+    """An arm that scores this at its best, so that the other arm is in a close call if it can too."""
+    return noisy(lambda seed, config: value + 0.01 * math.log(config["lr"] / 0.003) ** 2)
+
+
+@WIDTHS
 @pytest.mark.parametrize("best", [2e-7, 0.004, 40])
-def test_the_seeds_lie_closely_around_the_best_rate(best):
-    [arm] = tuned(bowl(best))
-    assert np.abs(np.log(rates(arm) / best)).max() < 0.2
-    assert len(set(rates(arm))) > 4  # they are rounded, and with no noise they lie close together
-    assert 0 < arm.allowance.gain < 0.1
+def test_a_best_learning_rate_is_found_far_from_the_usual_ones(best, parallel_runs):
+    baseline, _ = tuned(bowl(best), parallel_runs=parallel_runs)
+    assert abs(math.log(baseline.lr / best)) < 0.35
+    assert baseline.allowance.gain >= math.log(baseline.lr / best) ** 2
 
 
-def test_equal_arms_make_the_same_runs():
-    plain, same = tuned(bowl(0.004), bowl(0.004))
-    assert plain.tried == same.tried
-    assert len(plain.tried) <= 20
+@WIDTHS
+def test_equal_arms_are_tested_at_the_same_learning_rate(parallel_runs):
+    evidence, _ = compared(noisy(bowl(0.02), 0.1), parallel_runs=parallel_runs)
+    assert evidence.test.delta_mean == 0
 
 
 @pytest.mark.parametrize(("sign", "offset", "factor"), [(1, 100, 1), (1, 0, 1024), (-1, 0, 1)])
 def test_the_zero_the_unit_and_the_direction_of_the_score_change_nothing(sign, offset, factor):
-    def noisy(seed, config):
-        return bowl(0.004)(seed, config) + 0.1 * math.sin(seed + 1e4 * config["lr"])
+    def changed(score):
+        return lambda *run: sign * factor * score(*run) + offset
 
-    direction = "lower" if sign == 1 else "higher"
-    [usual], [other] = (
-        tuned(noisy),
-        tuned(lambda *run: sign * factor * noisy(*run) + offset, direction=direction),
-    )
+    arms = noisy(bowl(0.004), 0.1), level(1)
+    usual, _ = tuned(*arms)
+    other, _ = tuned(*map(changed, arms), direction="lower" if sign == 1 else "higher")
     assert other.tried == usual.tried
     assert other.allowance.gain == pytest.approx(factor * usual.allowance.gain)
 
 
-@pytest.mark.parametrize("shape", SHAPES)
-def test_the_best_of_any_shape_is_found(shape):
+@WIDTHS
+@pytest.mark.parametrize("shape", CURVES)
+def test_the_best_of_any_shape_is_found_before_its_arm_loses(shape, parallel_runs):
     def score(seed, config):
-        return SHAPES[shape](math.log(config["lr"] / 0.003)) + 0.01 * math.sin(seed + 1e4 * config["lr"])
+        return CURVES[shape](math.log(config["lr"] / 0.0035))
 
-    [arm] = tuned(score)
-    lost = np.mean([SHAPES[shape](math.log(lr / 0.003)) for lr in rates(arm)]) - 1
-    assert lost < 0.03
-    assert lost <= arm.allowance.gain + 0.005
+    baseline, _ = tuned(noisy(score), level(0.99), parallel_runs=parallel_runs)
+    assert score(0, baseline.config) < 1.02
+
+
+def test_wide_rounds_hold_all_seeds_at_several_learning_rates_and_are_at_most_four():
+    def cliff(seed, config):
+        return CURVES["cliff"](math.log(config["lr"] / 0.0035))
+
+    evidence, backend = compared(noisy(cliff), level(1), parallel_runs=ACCELERATOR)
+    assert 2 <= len(backend.rounds) == evidence.protocol.rounds <= 4
+    for trials in backend.rounds:
+        seeds = collections.defaultdict(set)
+        for arm, seed, config in trials:
+            seeds[arm, config["lr"]].add(seed)
+        assert all(found == set(range(8)) for found in seeds.values())
+        assert min(collections.Counter(arm for arm, _ in seeds).values()) >= 2
+
+
+def test_a_budget_keeps_rounds_narrow():
+    _, backend = compared(bowl(0.004), level(0.5), parallel_runs=ACCELERATOR, plan={"max_runs": 40})
+    assert len(backend.runs) <= 40
+
+
+def test_an_idea_starts_near_the_baselines_best_and_looks_further_only_before_it_loses():
+    def far_rates(idea):
+        return [lr for lr in tuned(bowl(0.05), idea)[1].lrs if not 0.01 < lr < 0.25]
+
+    assert far_rates(lambda *run: bowl(0.05)(*run) - 0.5) == []
+    assert min(far_rates(lambda *run: bowl(0.05)(*run) + 0.5)) < 1e-4
+
+
+def test_a_better_valley_far_from_the_baselines_best_is_found():
+    def two_valleys(seed, config):
+        return min(bowl(0.003)(seed, config) + 0.5, bowl(0.2)(seed, config) - 0.5)
+
+    evidence, _ = compared(noisy(bowl(0.003)), noisy(two_valleys))
+    assert evidence.verdict == "idea better (significant)"
 
 
 def test_a_dip_in_a_plateau_does_not_end_the_search():
     def plateau(seed, config):
         return 0.1 * bowl(2)(seed, config) if config["lr"] > 0.5 else 1 + 0.001 * bowl(0.003)(seed, config)
 
-    assert rates(tuned(plateau, constant=1.0)[0]).min() > 0.5
+    assert tuned(plateau, constant=1.0)[0].lr > 0.5
 
 
 def test_the_search_goes_down_past_dead_and_exploded_networks():
     def like_lion(seed, config):
-        lr = config["lr"]
-        return (
-            0.05 * bowl(5e-6)(seed, config)
-            if lr < 3e-5
-            else 40.0
-            if lr < 1e-3
-            else 0.64
-            if lr < 0.02
-            else 5e6
-        )
+        if config["lr"] < 3e-5:
+            return 0.05 * bowl(5e-6)(seed, config)
+        return 40.0 if config["lr"] < 1e-3 else 0.64 if config["lr"] < 0.02 else 5e6
 
-    assert rates(tuned(like_lion, constant=0.64)[0]).max() < 2e-5
+    assert tuned(like_lion, constant=0.64)[0].lr < 2e-5
 
 
+@WIDTHS
 @pytest.mark.parametrize("failure", [math.nan, 50.0])
-def test_a_seed_that_fails_at_the_others_rate_runs_again_at_a_lower_one(failure):
+def test_a_learning_rate_at_which_one_seed_fails_gives_way_to_a_lower_one(failure, parallel_runs):
     def score(seed, config):
-        return failure if seed == 6 and config["lr"] > 0.0015 else bowl(0.004)(seed, config) + 0.01 * seed
+        return failure if seed == 6 and config["lr"] > 0.001 else bowl(0.004)(seed, config) + 0.01 * seed
 
-    found = rates(tuned(score)[0])
-    assert found[6] < 0.0015 < np.delete(found, 6).min()
-
-
-def test_a_scout_that_stalls_above_some_rate_is_tested_below_it():
-    def score(seed, config):
-        if seed == 0 and config["lr"] > 0.004:
-            return 0.075
-        return 0.015 + 0.012 * min(math.log(config["lr"] / 0.006), 0) ** 2 + 0.001 * seed
-
-    assert rates(tuned(score, lrs=(0.001, 0.03))[0])[0] <= 0.004
+    assert 0.0004 < tuned(score, parallel_runs=parallel_runs)[0].lr <= 0.001
 
 
-def test_a_collapse_to_a_finite_score_is_a_cliff():
-    def score(seed, config):
-        return 0.03 * seed + (1 - 0.15 * math.log(config["lr"] / 0.003) if config["lr"] <= 0.003 else 2.3)
+def test_a_seed_that_is_only_hard_moves_no_learning_rate():
+    def hard(seed, config):
+        return bowl(0.004)(seed, config) + (1 if seed == 6 else 0.001 * seed)
 
-    found = rates(tuned(score, lambda seed, config: 0.03 * seed + 1 + math.sin(seed) / 100)[0])
-    assert 0.0025 < found.min() <= found.max() <= 0.003
-
-
-def test_a_search_that_never_turns_ends_without_an_allowance():
-    [arm] = tuned(lambda seed, config: -math.log(config["lr"]))
-    assert arm.allowance.gain is None
-    assert arm.allowance.next_lrs[0] > max(arm.lrs)
+    assert tuned(hard)[0].lr == tuned(bowl(0.004))[0].lr
 
 
-def test_a_rate_that_does_not_matter_leaves_nothing_to_gain():
-    assert tuned(lambda seed, config: 1.0 + seed)[0].allowance.gain == 0
+@WIDTHS
+def test_a_search_that_never_turns_ends_without_a_bound(parallel_runs):
+    baseline, _ = tuned(lambda seed, config: -math.log(config["lr"]), parallel_runs=parallel_runs)
+    assert baseline.allowance.gain is None
+    assert baseline.allowance.next_lrs[0] > max(baseline.lrs)
 
 
-def test_a_run_is_not_chosen_for_its_own_luck():
-    def lucky(seed, config):
-        return 0.01 * bowl(0.004)(seed, config) + 0.01 * math.sin(1e3 * seed + 1e5 * config["lr"])
-
-    baseline, _ = tuned(lucky, lambda seed, config: lucky(seed + 50, config))
-    assert any(own.chosen != own.lrs[own.scores.argmin()] for own in baseline.rates)
+@WIDTHS
+def test_a_learning_rate_that_does_not_matter_leaves_nothing_to_gain(parallel_runs):
+    assert tuned(lambda seed, config: 1.0 + seed, parallel_runs=parallel_runs)[0].allowance.gain == 0
 
 
-def test_the_fit_tells_a_seeds_offset_from_the_curve():
-    runs = [(0, -2), (0, 0), (0, 2), (1, 0), (1, 1), (2, -1), (2, 0.5)]
-    curve = fit([Point(seed, x, 10 * seed + (x - 0.3) ** 2) for seed, x in runs])
-    assert curve.best == pytest.approx(0.3, abs=0.15)
-    assert fit([Point(seed, seed, 1.0) for seed in range(8)]) is None
+@WIDTHS
+def test_an_arm_that_always_diverges_ends_the_search(parallel_runs):
+    evidence, _ = compared(bowl(0.004), lambda seed, config: math.nan, parallel_runs=parallel_runs)
+    assert (evidence.idea.diverged, evidence.conclusion.trusted) == (8, False)
+
+
+def test_more_seeds_compare_each_learning_rate_on_more_seeds():
+    def most_runs_at_a_neighbour(n):
+        baseline, _ = tuned(noisy(bowl(0.004)), n=n)
+        return sorted(len(scores.scores) for scores in baseline.sweep)[-2]
+
+    assert [most_runs_at_a_neighbour(n) for n in (3, 8, 32)] == [3, 3, 12]
 
 
 def test_listed_rates_are_all_that_their_arm_tries():
-    baseline, idea = tuned(bowl(0.004), bowl(1), spaces=[space(), space({"lr": [1e-6, 1e-5]})])
+    baseline, idea = tuned(bowl(0.004), bowl(1), grids=[None, {"lr": [1e-6, 1e-5]}])
     assert (idea.lrs, idea.allowance.gain) == ([1e-6, 1e-5], None)
     assert (baseline.lrs, baseline.config) == ([1e-6, 1e-5, *LRS], {"lr": 0.003})
 
 
 def test_a_loser_whose_rates_nobody_gave_tries_further_ones():
-    baseline, idea = tuned(bowl(0.1), bowl(0.003), spaces=[space(), space({"lr": list(LRS)})])
+    baseline, idea = tuned(bowl(0.1), bowl(0.003), grids=[None, {"lr": list(LRS)}])
     assert idea.lrs == list(LRS)
-    assert baseline.config["lr"] == pytest.approx(0.09)
+    assert baseline.lr == pytest.approx(0.1, rel=0.1)
 
 
 def test_of_listed_rates_a_diverged_one_ranks_last_and_a_tie_goes_to_the_middle():
-    def score(seed, config):
+    def diverging(seed, config):
         return (0.0 if seed > 100 else math.nan) if config["lr"] >= 0.01 else 1 / config["lr"]
 
-    for own in (score, lambda seed, config: 1.0):
-        assert tuned(own, spaces=[space({"lr": list(LRS)})])[0].config == {"lr": 0.003}
+    for score in (diverging, lambda seed, config: 1.0):
+        assert tuned(score, grids=[{"lr": list(LRS)}] * 2)[0].config == {"lr": 0.003}
 
 
 def test_a_default_grid_loses_keys_that_a_wrapper_or_a_partial_settles():

@@ -6,13 +6,14 @@ import math
 import curves
 import numpy as np
 import pytest
-from curves import STEPS, bowl, space
+from curves import bowl, space
+from simulated import STEPS
 
 import jbench
 from jbench._cli import values
 from jbench._plan.seeds import choose_seeds
 
-tuned = functools.partial(curves.tuned, parts=["weight_decay"])
+tuned = functools.partial(curves.tuned, open_to_tuning=["weight_decay"])
 
 
 def relative_decay(config):
@@ -25,9 +26,7 @@ def decayed(best):
 
 @pytest.mark.parametrize("order", [1, -1], ids=["the idea has the grid", "the baseline has it"])
 def test_either_arm_is_given_as_much_effort_as_the_other(order):
-    plain, gridded = tuned(
-        decayed(0.15), decayed(0.15), spaces=[space(), space({"k": [1, 2, 3, 4]})][::order]
-    )[::order]
+    plain, gridded = tuned(decayed(0.15), decayed(0.15), grids=[None, {"k": [1, 2, 3, 4]}][::order])[::order]
     assert len(plain.settings) == len(gridded.settings) == 5
     assert gridded.config["k"] == 2
     assert [relative_decay(config) for config in plain.configs + gridded.configs] == pytest.approx(
@@ -45,13 +44,13 @@ def test_an_arm_keeps_a_decay_of_its_own_only_if_it_is_clearly_better():
     def clear(best):
         return lambda seed, config: bowl(0.004)(seed, config) + abs(config.get("weight_decay", 0) - best)
 
-    spaces = [space(), space({"weight_decay": [0.0, 0.1]})]
+    grids = [None, {"weight_decay": [0.0, 0.1]}]
     for scores, count in (((noisy(1), noisy(-1)), 1), ((clear(0), clear(0.1)), 2)):
-        assert len({arm.config.get("weight_decay", 0) for arm in tuned(*scores, spaces=spaces)}) == count
+        assert len({arm.config.get("weight_decay", 0) for arm in tuned(*scores, grids=grids)}) == count
 
 
 def test_nothing_to_choose_needs_no_pilots():
-    [arm] = tuned(lambda seed, config: bowl(0.004)(seed, config) if seed < 8 else pytest.fail("a pilot ran"))
+    arm, _ = tuned(lambda seed, config: bowl(0.004)(seed, config) if seed < 8 else pytest.fail("a pilot ran"))
     assert arm.settings == []
 
 
@@ -61,7 +60,7 @@ def test_without_pilots_each_seed_chooses_its_own_setting():
             bowl(0.004)(seed, config) + (config["k"] != seed % 2) if seed < 8 else pytest.fail("a pilot ran")
         )
 
-    [arm] = tuned(score, spaces=[space({"k": [0, 1]})], has_pilots=False)
+    arm, _ = tuned(score, grids=[{"k": [0, 1]}] * 2, has_pilots=False)
     assert [config["k"] for config in arm.configs] == [0, 1] * 4
 
 
@@ -93,8 +92,8 @@ def test_spare_trials_go_to_the_betas_and_the_warm_up_too():
         return bowl(0.004)(seed, config) + (b2 < 0.98) + (warm_up < 0.1) + config.get("weight_decay", 0)
 
     parts = ["adam_b1", "adam_b2", "warm_up", "weight_decay"]
-    baseline, idea = curves.tuned(score, score, spaces=[space(), space({"k": range(9)})], parts=parts)
-    assert {name for own in baseline.settings for name in own.config} == {"lr", *parts}
+    baseline, idea = curves.tuned(score, score, grids=[None, {"k": range(9)}], open_to_tuning=parts)
+    assert {name for tried in baseline.settings for name in tried.config} == {"lr", *parts}
     assert len(baseline.settings) == len(idea.settings)
     for arm in (baseline, idea):
         assert arm.config["adam_b2"] > 0.98
@@ -103,7 +102,7 @@ def test_spare_trials_go_to_the_betas_and_the_warm_up_too():
 
 
 def test_an_arm_with_nothing_open_is_left_as_it_is():
-    baseline, _ = curves.tuned(bowl(0.004), bowl(0.004), spaces=[space(), space({"k": [1, 2, 3]})])
+    baseline, _ = curves.tuned(bowl(0.004), bowl(0.004), grids=[None, {"k": [1, 2, 3]}])
     assert baseline.effort.tried == 1
 
 
@@ -113,3 +112,16 @@ def test_an_arm_with_nothing_open_is_left_as_it_is():
 def test_tuning_seeds_are_disjoint_from_test_seeds(seeds, tuning):
     chosen = choose_seeds(seeds)
     assert len(set(chosen.tuning) - set(chosen.test)) == tuning
+
+
+@pytest.mark.parametrize("has_pilots", [True, False])
+def test_a_setting_that_wins_at_a_finer_learning_rate_is_found_before_its_arm_loses(has_pilots):
+    def baseline(seed, config):
+        distance = math.log(config["lr"] / 0.0043)
+        return (0.5 + 5 * distance**2 if config["k"] else 1 + distance**2) + 0.01 * seed
+
+    def idea(seed, config):
+        return bowl(0.003)(seed, config) - 0.2 + 0.011 * seed
+
+    evidence, _ = curves.compared(baseline, idea, grids=[{"k": [0, 1]}] * 2, has_pilots=has_pilots)
+    assert (evidence.baseline.tuning.config["k"], evidence.verdict) == (1, "idea worse (significant)")

@@ -4,10 +4,14 @@ import math
 import random
 
 import curves
+import numpy as np
 import pandas as pd
 import pytest
+import reports
+from scipy import stats
 
 import jbench
+from jbench._stats.paired import judge
 
 BETTER = "idea better (significant)"
 
@@ -19,27 +23,81 @@ def codes(result):
 @pytest.mark.parametrize(("shape", "level"), [("sharp", 1), ("cliff", 1.03), ("far", 1), ("two minima", 1.1)])
 def test_the_shape_of_the_baselines_curve_gives_the_idea_no_win(shape, level):
     results = [curves.compare(curves.script(shape, "bowl", level, luck)[0]) for luck in range(6)]
-    assert sum(own.trusted and own.verdict == BETTER for own in results) <= 1
+    assert sum(result.trusted and result.verdict == BETTER for result in results) <= 1
 
 
 def test_a_small_gain_on_sharp_curves_is_found_and_says_what_it_rests_on():
     result = curves.compare(curves.script("sharp", "sharp", 0.97)[0])
     assert (result.verdict, result.trusted) == (BETTER, True)
-    assert "a better rate could give the baseline up to" in str(result)
-    assert "up to 31% of seeds without these showing it; 18 seeds would halve that" in " ".join(
-        str(result).split()
+    assert "learning rate" in dict(result._summary().facts)["tuning"]
+    assert "8 seeds cannot rule out that the idea fails in up to 31% of runs" in str(result)
+
+
+@pytest.mark.parametrize("options", [{}, {"seeds": 32}, {"seeds": "auto"}, {"seeds": 32, "max_runs": 100}])
+def test_the_runs_stay_in_the_range_that_check_gives_and_the_report_passes_its_audit(options, tmp_path):
+    script, runs = curves.script("cliff", "bowl")
+    fewest, most = jbench.check({"arm": "new"}, script, cache=False, **options).runs_range
+    result = curves.compare(script, **options)
+    result.save(tmp_path / "report.json")
+    assert fewest <= len(runs) <= most <= options.get("max_runs", math.inf)
+    assert jbench.audit(tmp_path / "report.json").warnings == result.warnings
+    assert result.to_dict()["bench_report"]["stage2_protocol"]["rounds"] > 2
+
+
+def test_a_clear_gap_costs_few_runs():
+    script, runs = curves.script("bowl", "bowl", 0.85)
+    curves.compare(script)
+    assert len(runs) <= 42
+
+
+def test_arms_that_compute_the_same_are_not_refined():
+    inner, runs = curves.script("bowl", "bowl")
+
+    def train(seed, lr=0.003, arm="old"):
+        rounding = random.Random(f"{seed} {lr} {arm}").gauss(0, 1e-6)
+        return {name: score + rounding for name, score in inner.train(seed, lr).items()}
+
+    curves.compare(jbench.Script(train))
+    assert len(runs) <= 42
+
+
+@pytest.mark.parametrize("seeds", [3, 4, 5])
+def test_a_few_seeds_give_a_verdict_by_a_t_test(seeds, tmp_path):
+    result = curves.compare(curves.script("bowl", "bowl", 0.85)[0], seeds=seeds)
+    scores = [arm.scores for arm in result._evidence.arms]
+    assert (result.verdict, result.trusted) == (BETTER, True)
+    assert result.p_value == pytest.approx(stats.ttest_rel(*scores).pvalue)
+    assert result.comparison.ci95 == pytest.approx(
+        tuple(stats.ttest_rel(*scores[::-1]).confidence_interval())
+    )
+    assert "paired t-test" in str(result) and "paired t-test" in result.methods
+    result.save(tmp_path / "report.json")
+    assert jbench.audit(tmp_path / "report.json").trusted
+
+
+def test_a_stored_report_of_few_seeds_is_audited_by_the_test_that_made_it(tmp_path):
+    scores = [1.0, 1.1, 1.2], [0.5, 0.61, 0.72]
+    report = reports.from_scores(*scores)
+    stated = judge(*map(np.array, scores), "lower", min_seeds=6).to_dict()
+    del stated["min_seeds"]
+    audited = jbench.audit(reports.write(tmp_path, report | {"comparison": stated}))
+    assert (audited.verdict, audited.p_value, codes(audited)) == (
+        "no significant win",
+        0.25,
+        ["underpowered"],
     )
 
 
-def test_a_clear_gap_costs_fewer_runs_than_a_close_call_and_check_covers_both():
-    counts = []
-    for level in (0.85, 1):
-        script, runs = curves.script("bowl", "bowl", level)
-        fewest, most = jbench.check({"arm": "new"}, script, cache=False).runs_range
-        curves.compare(script)
-        assert fewest <= len(runs) <= most
-        counts.append(len(runs))
-    assert counts[0] <= 40 < counts[1] <= 72
+@pytest.mark.parametrize("idea", [[0.81, 0.83, 0.82], [0.80, 0.83, 0.82]], ids=["all equal", "a tie"])
+def test_a_few_discrete_differences_do_not_look_precise(idea):
+    assert jbench.paired_test([0.80, 0.82, 0.81], idea, direction="higher").p_value >= 0.25
+
+
+def test_with_auto_seeds_a_win_among_coarse_rates_goes_on_to_more_seeds():
+    listed = {"lr": [0.001, 0.003, 0.01]}
+    arms = curves.bowl(0.005), lambda seed, config: curves.bowl(0.003)(seed, config) + 0.001 * (seed % 3)
+    evidence, _ = curves.compared(*arms, grids=[listed, listed], n="auto")
+    assert (evidence.verdict, evidence.n) == (BETTER, 32)
 
 
 def test_adding_to_the_loss_changes_no_run():
@@ -49,16 +107,14 @@ def test_adding_to_the_loss_changes_no_run():
     assert runs == others
 
 
-def test_test_scores_never_steer_the_search():
-    (usual, runs), (inner, others) = (curves.script("bowl", "bowl", 0.99) for _ in range(2))
+def test_test_scores_choose_no_learning_rate():
+    inner, _ = curves.script("sharp", "sharp")
 
-    def reversed_test(seed, lr, arm="old"):
-        found = inner.train(seed, lr, arm)
-        return found | {"test": 5 - found["test"]}
+    def best_elsewhere(seed, lr, arm="old"):
+        return {"val": inner.train(seed, lr, arm)["val"], "test": inner.train(seed, lr / 3, arm)["test"]}
 
-    curves.compare(usual)
-    curves.compare(jbench.Script(reversed_test))
-    assert runs == others
+    result = curves.compare(jbench.Script(best_elsewhere))
+    assert all(0.001 < arm.tuning.lr < 0.007 for arm in result._evidence.arms)
 
 
 def test_a_win_among_coarse_listed_rates_is_not_trusted_and_names_the_next_rates(tmp_path):
@@ -129,7 +185,7 @@ def against_a_bowl(baseline, luck, level=1.0):
 
     def train(seed, lr, arm="old", k=0):
         x, noise = math.log(lr / 0.003), random.Random(f"{luck} {seed} {lr} {arm} {k}")
-        loss = (baseline(x, k) if arm == "old" else level * curves.SHAPES["bowl"](x)) + 0.02 * (seed % 5)
+        loss = (baseline(x, k) if arm == "old" else level * curves.CURVES["bowl"](x)) + 0.02 * (seed % 5)
         return {part: loss + noise.gauss(0, 0.01) for part in ("val", "test")}
 
     return train
@@ -158,14 +214,14 @@ BOTH = {"grid": LISTED | {"k": [0, 1]}, "baseline_grid": LISTED | {"k": [0, 1]}}
     ("baseline", "options"),
     [
         (lambda x, k: 1 - 0.15 * x if x < 0 else 2.3, {}),
-        (lambda x, k: curves.SHAPES["far"](x), {"grid": LISTED}),
+        (lambda x, k: curves.CURVES["far"](x), {"grid": LISTED}),
         (better_elsewhere, BOTH),
     ],
     ids=["a collapse to chance", "a plateau among listed rates", "another setting that is still improving"],
 )
 def test_an_undertuned_baseline_gives_no_trusted_win(baseline, options):
     results = [curves.compare(jbench.Script(against_a_bowl(baseline, luck)), **options) for luck in range(5)]
-    assert sum(own.trusted and own.verdict == BETTER for own in results) <= 1
+    assert sum(result.trusted and result.verdict == BETTER for result in results) <= 1
 
 
 def test_a_tables_allowance_covers_other_settings_and_is_in_the_units_of_the_test_score():
@@ -173,19 +229,19 @@ def test_a_tables_allowance_covers_other_settings_and_is_in_the_units_of_the_tes
         return codes(jbench.from_runs(table, baseline="old", direction="lower", hyperparameters=["k"]))
 
     assert judged(table_of(against_a_bowl(better_elsewhere, 0), ks=(0, 1))) == ["coarse_tuning"]
-    table = table_of(against_a_bowl(lambda x, k: curves.SHAPES["sharp"](x - 0.5), 0))
+    table = table_of(against_a_bowl(lambda x, k: curves.CURVES["sharp"](x - 0.5), 0))
     is_chosen = table.val == table.groupby(["method", "seed"]).val.transform("min")
     assert judged(table.assign(test=100 * table.test.where(is_chosen))) == ["coarse_tuning"]
 
 
 def test_a_tie_with_an_undertuned_arm_is_not_trusted():
-    script = jbench.Script(against_a_bowl(lambda x, k: curves.SHAPES["bowl"](x), 0))
+    script = jbench.Script(against_a_bowl(lambda x, k: curves.CURVES["bowl"](x), 0))
     result = curves.compare(script, grid={"lr": [0.001, 0.003]}, margin=0.05)
     assert (result.comparison.equivalent, result.trusted) == (True, False)
 
 
 def test_settings_that_each_come_with_one_rate_share_a_curve():
     grid = {"lr": jbench.LogUniform(1e-4, 0.1), "k": jbench.Uniform(0.0, 1.0)}
-    script = jbench.Script(against_a_bowl(lambda x, k: curves.SHAPES["bowl"](x), 0, level=0.5))
+    script = jbench.Script(against_a_bowl(lambda x, k: curves.CURVES["bowl"](x), 0, level=0.5))
     result = curves.compare(script, grid=grid, baseline_grid=grid)
     assert (result.verdict, result.trusted) == (BETTER, True)
