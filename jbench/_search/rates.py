@@ -121,7 +121,7 @@ class FreeSearch(RateSearch):
         return found._replace(gain=curve.beyond_noise(_cautious_gain(curve)))
 
     def _wide_rounds(self) -> Search[None]:
-        """Rounds cost alike whatever they hold, so it refines until nothing is left to gain."""
+        """It makes all its rounds whatever the verdict, so the baseline's runs serve any later idea."""
         self._add_choosing(self._seeds)
         if self.errors:
             lrs = sorted(self.errors, key=lambda lr: abs(math.log(lr / self.best)))[:WIDE_RATES]
@@ -130,10 +130,8 @@ class FreeSearch(RateSearch):
         for _ in range(WIDE_ROUNDS):
             yield from self._compare(lrs)
             further = self._past_open_ends(WIDE_RATES // 2)
-            if not further and not self.allowance().gain:
-                return
-            n_gaps = len(self._neighbours())
-            lrs = further + self._finer((WIDE_RATES - len(further)) // n_gaps)
+            in_each_gap = (WIDE_RATES - len(further)) // len(self._neighbours())
+            lrs = further + self._finer(in_each_gap)
 
     def _compare(self, lrs: Sequence[float]) -> Search[bool]:
         """Run the choosing seeds at these learning rates, and update the best. False if no run was made."""
