@@ -92,10 +92,3 @@ def python(*arguments, cwd=None, check=True, **changes):
     )
     assert done.returncode == 0 or not check, done.stderr
     return done
-
-
-def example(program, folder):
-    """What a program from the docs prints, with its trainings cut short."""
-    (folder / "example.py").write_text(program)
-    paths = os.pathsep.join(str(Path(__file__).parent / name) for name in (".", "short"))
-    return python("example.py", cwd=folder, PYTHONPATH=paths).stdout
