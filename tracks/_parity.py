@@ -40,7 +40,7 @@ def track(length: int = 16) -> jbench.Track:
         metrics=(
             accuracy,
             jbench.metrics.cross_entropy,
-            jbench.Metric("long_accuracy", accuracy.fn, "higher", on="long", beats_constant=False),
+            jbench.Metric("long_accuracy", accuracy.fn, "higher", on="long"),
         ),
         floors=floors | {"long_accuracy": floors["accuracy"]},
         causal=True,

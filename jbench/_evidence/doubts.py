@@ -7,9 +7,9 @@ import numpy as np
 from jbench._evidence import divergence, leaks, rates
 from jbench._evidence.challenges import Challenge, robust
 from jbench._evidence.figures import operations
-from jbench._runs.table import Doubt, PairedRuns
+from jbench._runs.table import ArmRuns, Doubt, PairedRuns
 from jbench._stats.paired import BETTER, NO_WIN, WORSE, judge, outliers
-from jbench._stats.power import MIN_SEEDS, unseen_failure_rate
+from jbench._stats.power import MIN_SEEDS, t_factor, unseen_failure_rate
 from jbench._support.names import plural
 
 _MORE_WORK = 3  # times the other arm's
@@ -19,6 +19,7 @@ _OTHER_SIZE = 1.5  # a factor between the arms' parameters
 _FEWEST_UNPAIRED = 4  # seeds of each arm that can give p < 0.05
 _LEARNED = 1e-3  # of the untrained score: a smaller gain is no training
 _CLEARLY_LEARNED = 0.25  # of a constant's error
+_NEAR_CHANCE = 0.1  # of the score by chance: a smaller lead has to be significant
 
 
 def find(runs: PairedRuns, played: Sequence[Challenge] = ()) -> list[Doubt]:
@@ -27,6 +28,7 @@ def find(runs: PairedRuns, played: Sequence[Challenge] = ()) -> list[Doubt]:
         *runs.noticed,
         *_diverged(runs),
         *_broken_baseline(runs),
+        *_unmoved(runs),
         *_implausible_gap(runs, played),
         *rates.find(runs),
         *_unequal_tuning(runs),
@@ -73,6 +75,51 @@ def _broken_baseline(runs: PairedRuns) -> Iterator[Doubt]:
                 True,
             )
             return
+    if mean is not None and (chance := _chance_within_noise(runs)) is not None:
+        yield Doubt(
+            "baseline_broken",
+            f"The baseline ({mean:.3g}) is within the noise of a model that has learned nothing "
+            f"({chance:.3g}), so beating it shows little. Fix it, or train for more epochs.",
+            True,
+        )
+
+
+def _chance_within_noise(runs: PairedRuns) -> float | None:
+    """The mean score by chance, if the baseline's lead over it is small and could be luck."""
+    scores = runs.controls.chance_scores
+    if scores is None or not 1 < len(scores) == len(runs.baseline.scores) or not np.isfinite(scores).all():
+        return None
+    leads, chance = runs.task.sign * (scores - runs.baseline.scores), float(scores.mean())
+    noise = t_factor(len(leads)) * leads.std(ddof=1) / np.sqrt(len(leads))
+    # An accuracy or an R² may be near 0 by chance, and is then measured by its distance from 1.
+    size = max(abs(chance), 1 - chance) if runs.task.direction == "higher" and chance > -0.1 else abs(chance)
+    return chance if leads.mean() <= min(noise, _NEAR_CHANCE * size) else None
+
+
+def _unmoved(runs: PairedRuns) -> Iterator[Doubt]:
+    for arm in runs.arms:
+        if arm.details.unmoved:
+            yield Doubt(
+                "not_trained",
+                f"The {arm.role}'s weights never moved, weight decay aside, on {arm.details.unmoved} of "
+                f"{runs.n} seeds. {_why_unmoved(arm)}",
+                True,
+            )
+
+
+def _why_unmoved(arm: ArmRuns) -> str:
+    norms = arm.details.logs.values.get("grad_norm", ()) if arm.details.logs else ()
+    if any(not np.isfinite(run).any() for run in norms):
+        return (
+            "Its gradient was NaN or infinite at every logged step, so its optimizer skipped them all. Look "
+            "for an overflow, a root or a norm of 0, or a NaN in the unused branch of a where."
+        )
+    if any(not run.any() for run in norms):
+        return "Its gradient was 0. Look for a stop_gradient, or a loss that does not use the weights."
+    return (
+        "Its updates were 0, or too small for the weights' type. Look at lr and the schedule, and for an "
+        "optimizer or a step that skips updates."
+    )
 
 
 def _implausible_gap(runs: PairedRuns, played: Sequence[Challenge]) -> Iterator[Doubt]:
@@ -155,17 +202,19 @@ def _decay_units(runs: PairedRuns) -> Iterator[Doubt]:
 def _loss_units(runs: PairedRuns) -> Iterator[Doubt]:
     """Tuning `lr` undoes a larger loss only if nothing else in the update has the gradient's units."""
     for arm, other in (runs.arms, runs.arms[::-1]):
-        own, theirs = arm.details.training, other.details.training
-        if not (own and theirs and own.loss_scale > 0 and theirs.loss_scale > 0) or own.loss_scale == 1:
+        first, second = arm.details.training, other.details.training
+        if not (first and second and first.loss_scale > 0 and second.loss_scale > 0) or first.loss_scale == 1:
             continue
+        has_fixed_decay = first.weight_decay > 0 and first.weight_decay_source != "tuning"
+        has_same_limit = first.clip and not first.clip_scale and first.clip == second.clip
         causes = {
-            "its optimizer has constants that do not follow the loss": own.loss_response == "other",
+            "its optimizer has constants that do not follow the loss": first.loss_response == "other",
             "its weight decay is multiplied by a rate that has to follow the loss": (
-                own.loss_response == "linear" and own.weight_decay > 0 and own.weight_decay_source != "tuning"
+                first.loss_response == "linear" and has_fixed_decay
             ),
-            "it has set the same clipping limit": own.clip and not own.clip_scale and own.clip == theirs.clip,
+            "it has set the same clipping limit": has_same_limit,
         }
-        factor, cause = own.loss_scale / theirs.loss_scale, next(filter(causes.get, causes), None)
+        factor, cause = first.loss_scale / second.loss_scale, next(filter(causes.get, causes), None)
         if cause and max(factor, 1 / factor) > _OTHER_UNITS:
             yield Doubt(
                 "loss_units",
@@ -179,20 +228,28 @@ def _loss_units(runs: PairedRuns) -> Iterator[Doubt]:
 
 def _work(runs: PairedRuns) -> Iterator[Doubt]:
     for arm, other in (runs.arms, runs.arms[::-1]):
-        own, theirs = arm.details.work, other.details.work
-        if not (own and theirs and theirs.steps > 0):
+        work, theirs = arm.details.work, other.details.work
+        if not (work and theirs and theirs.steps > 0):
             continue
-        if own.is_partial and not theirs.is_partial:
+        if work.is_partial and not theirs.is_partial:
             yield Doubt(
                 "uncounted_work",
                 f"The {arm.role}'s steps call code outside JAX, whose work cannot be counted. It may do far "
                 f"more than the {other.role}, so compare their times as well.",
             )
-        # A larger model costs more to set up and to predict with, in step with its training.
-        hidden = own.outside - theirs.outside * max(1, own.steps / theirs.steps)
-        counted, usual = arm.details.counted_work, other.details.counted_work
-        if hidden > _HIDDEN_WORK * theirs.total or own.on_host > theirs.on_host:
-            amount = "Python callbacks" if own.on_host else f"{operations(hidden)} more operations"
+        if arm is runs.idea and work.predicts_with_more_than(theirs):
+            yield Doubt(
+                "test_time_work",
+                f"The idea does {work.prediction / theirs.prediction:.3g} times the baseline's work for each "
+                "prediction. If that cost matters, give the baseline as much, such as a larger model.",
+            )
+        # A larger model costs more to set up, in step with its training.
+        growth = max(1, work.steps / theirs.steps)
+        hidden = (work.outside - work.prediction) - growth * (theirs.outside - theirs.prediction)
+        counted = arm.details.counted_work - work.prediction
+        usual = other.details.counted_work - theirs.prediction
+        if hidden > _HIDDEN_WORK * theirs.total or work.on_host > theirs.on_host:
+            amount = "Python callbacks" if work.on_host else f"{operations(hidden)} more operations"
             yield Doubt(
                 "hidden_work",
                 f"The {arm.role} spends {amount} outside its training steps, as in prepare or init; a "
@@ -209,8 +266,14 @@ def _work(runs: PairedRuns) -> Iterator[Doubt]:
             )
 
 
+def _may_decide(runs: PairedRuns, arm: ArmRuns) -> bool:
+    """Whether a handicap of this arm could be the cause of what the result claims."""
+    claims_tie = runs.test.equivalent or runs.test.non_inferior
+    return arm is runs.loser or bool(claims_tie and runs.winner is None)
+
+
 def _training(runs: PairedRuns) -> Iterator[Doubt]:
-    for arm in runs.arms:
+    for arm, other in (runs.arms, runs.arms[::-1]):
         if arm.details.schedule_in_steps:
             yield Doubt("schedule_in_steps", schedule_in_steps(arm.role), True)
         if arm.details.scores_at_random:
@@ -219,6 +282,7 @@ def _training(runs: PairedRuns) -> Iterator[Doubt]:
                 f"The {arm.role}'s model draws random numbers when it is scored, as a dropout does that is "
                 "left on. If that is not meant, give the model a `train` argument, and draw only when it is "
                 "true.",
+                _may_decide(runs, arm) and not other.details.scores_at_random,
             )
         if arm.details.nan_losses:
             origin = divergence.origin(arm, divergence.of_runs(runs, arm, diverged=False))
@@ -227,6 +291,7 @@ def _training(runs: PairedRuns) -> Iterator[Doubt]:
                 f"The {arm.role}'s loss was NaN or infinite on {arm.details.nan_losses} of {runs.n} seeds "
                 "while its weights stayed finite, so a term of it may do nothing. Look for a log or a root "
                 f"of a negative number, or a division by 0. {origin}".rstrip(),
+                _may_decide(runs, arm),
             )
 
 
@@ -284,4 +349,5 @@ def _skewed(runs: PairedRuns) -> Iterator[Doubt]:
                 f"The {arm.role} did far worse than usual on {failed.sum()} of {runs.n} seeds. The "
                 "verdict on the mean turns on how often that happens, which so few failures cannot show. "
                 f"Use {max(32, 4 * runs.n)} seeds, or find the cause.",
+                test.verdict != NO_WIN or bool(test.equivalent),
             )

@@ -25,11 +25,14 @@ def find(runs: PairedRuns) -> Iterator[Doubt]:
                 True,
             )
         if arm.details.leaks.mixes_rows and (arm.details.leaks.sees_future or not stated.transductive):
+            remedy = "If that is meant, say so with base.replace(transductive=True)."
+            if arm.details.leaks.sees_future:
+                remedy = "It also changes with later inputs, so keep the rows apart."
             yield Doubt(
                 "mixes_rows",
                 f"The {arm.role}'s prediction for a row depends on the other test rows, as with a mean over "
-                "the batch, or a normalisation that is still in training mode. If that is meant, say so with "
-                "base.replace(transductive=True).",
+                "the batch, a normalisation that is still in training mode, or experts that share their "
+                f"capacity between rows. {remedy}",
                 arm is not runs.loser,
             )
         if wins and arm.details.leaks.outside_numbers and not stated.outside_data:
@@ -48,8 +51,8 @@ def find(runs: PairedRuns) -> Iterator[Doubt]:
                 f"{figure(runs.task.floor)}. Look for a way in which it sees the test targets.",
                 True,
             )
-        hidden = [stage for stage in _own_stages(arm, other) if not stage.is_extra_work]
-        lead = sum(stage.work for stage in hidden) - sum(stage.work for stage in _own_stages(other, arm))
+        hidden = [stage for stage in _unshared_stages(arm, other) if not stage.is_extra_work]
+        lead = sum(stage.work for stage in hidden) - sum(stage.work for stage in _unshared_stages(other, arm))
         if other.details.work and lead > _STAGE_WORK * other.details.work.total:
             yield Doubt(
                 "hidden_work",
@@ -60,7 +63,7 @@ def find(runs: PairedRuns) -> Iterator[Doubt]:
             )
 
 
-def _own_stages(arm: ArmRuns, other: ArmRuns) -> list[Pretrained]:
+def _unshared_stages(arm: ArmRuns, other: ArmRuns) -> list[Pretrained]:
     shared = {stage.key for stage in other.details.stages}
     return [stage for stage in arm.details.stages if stage.key not in shared]
 

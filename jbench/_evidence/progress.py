@@ -1,38 +1,11 @@
 """The course of the training, and the room that was left."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from jbench._evidence.evidence import Evidence
-from jbench._stats import curves, power
-from jbench._stats.curves import Median
-
-
-class SpeedUp(NamedTuple):
-    """How much sooner the idea reaches the baseline's final validation score than the baseline does.
-
-    A ratio is 0 on a seed where the idea never does, and `idea_steps` is then infinite.
-    """
-
-    idea_steps: Median
-    in_steps: Median
-    in_work: Median | None
-
-
-def speed_up(evidence: Evidence) -> SpeedUp | None:
-    if (both := validation_curves(evidence)) is None or evidence.task.source != "track":
-        return None
-    goals = both[0][1][:, -1]
-    needed = [curves.steps_to(goals, steps, curve) for steps, curve in both]
-    work = [
-        arm.details.work.outside + arm.details.work.steps * own / steps[-1]
-        for arm, own, (steps, _) in zip(evidence.arms, needed, both, strict=True)
-        if arm.details.work and arm.details.work.steps > 0
-    ]
-    in_work = Median.of(work[0] / work[1]) if len(work) == 2 else None
-    return SpeedUp(Median.of(needed[1]), Median.of(needed[0] / needed[1]), in_work)
+from jbench._stats import power
 
 
 def gap_closed(evidence: Evidence) -> tuple[float, tuple[float, float] | None] | None:

@@ -3,7 +3,6 @@
 The rewriting works on a traced program, after differentiation, so it covers any library's layers.
 """
 
-import functools
 import math
 from typing import Any
 
@@ -11,39 +10,29 @@ import jax
 import jax.numpy as jnp
 
 from jbench._jaxpr import convolutions
-from jbench._jaxpr.walk import Jaxpr, bound, children, equations, interpret, opened
+from jbench._jaxpr.walk import Jaxpr, bound, equations, substituting
 
-_ENTERED = ("jit", "closed_call", "eval_jaxpr", "scan", "while", "cond", "checkpoint", "remat2")
 _FEW_VALUES = 2048  # a product of smaller arrays gains nothing
 
 
 def applies_to(jaxpr: Jaxpr) -> bool:
-    return convolutions.has_any(jaxpr) or any(map(_sums_over_leading_axes, equations(jaxpr)))
+    return any(map(_may_be_slow, equations(jaxpr)))
 
 
 def evaluate(jaxpr: Jaxpr, *arguments: Any) -> list[Any]:
     """As `eval_jaxpr`, with the faster form of each operation that has one."""
-    return interpret(jaxpr, arguments, _apply)
+    return substituting(_may_be_slow, _faster, jaxpr, *arguments)
 
 
-def _apply(eqn: Any, operands: list[Any]) -> Any:
-    name, results = eqn.primitive.name, None
-    if name == "conv_general_dilated":
-        results = convolutions.faster(operands[0], operands[1], eqn.outvars[0].aval, **eqn.params)
-    elif _sums_over_leading_axes(eqn):
-        results = _as_matrices(*operands, **eqn.params)
-    elif name in _ENTERED and any(map(applies_to, children(eqn))):
-        eqn = eqn.replace(params={key: _rewritten(value) for key, value in eqn.params.items()})
-    return bound(eqn, operands) if results is None else results
+def _may_be_slow(eqn: Any) -> bool:
+    return eqn.primitive.name == "conv_general_dilated" or _sums_over_leading_axes(eqn)
 
 
-def _rewritten(value: Any) -> Any:
-    if type(value) is tuple:
-        return tuple(map(_rewritten, value))
-    if not (hasattr(opened(value), "eqns") and applies_to(value)):
-        return value
-    made = jax.make_jaxpr(functools.partial(evaluate, value))(*(v.aval for v in opened(value).invars))
-    return made if hasattr(value, "consts") else made.jaxpr
+def _faster(eqn: Any, operands: list[Any]) -> Any:
+    if eqn.primitive.name == "dot_general":
+        return _as_matrices(*operands, **eqn.params)
+    result = convolutions.faster(operands[0], operands[1], eqn.outvars[0].aval, **eqn.params)
+    return bound(eqn, operands) if result is None else result
 
 
 def _sums_over_leading_axes(eqn: Any) -> bool:

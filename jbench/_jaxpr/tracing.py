@@ -19,7 +19,7 @@ OVERHEAD = "jbench_overhead"  # the scope of what jbench itself computes before 
 # global that has since changed. This context is part of that cache's key: a new value makes every
 # lookup miss, and leaves the caller's own compiled functions alone.
 _GENERATION = jax.make_user_context()
-_GENERATIONS = itertools.count(1)
+_GENERATIONS, _RETRACES = itertools.count(1), itertools.count(1)
 _KEPT_GENERATIONS = 64  # JAX keeps the traces of each, 1 to 2 MB, and can only be told to drop all it has
 _LOCK = threading.RLock()  # Flax's interceptors and users' ideas need not be thread-safe
 
@@ -37,6 +37,11 @@ def fresh_traces(precision: str = "highest") -> Context:
             yield
 
     return context
+
+
+def without_kept_traces() -> Any:
+    """A block in which even a jitted function runs its Python again."""
+    return _GENERATION(-next(_RETRACES))
 
 
 def leaves_read(fn: Callable[[PyTree], PyTree], tree: PyTree) -> list[bool]:

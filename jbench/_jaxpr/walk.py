@@ -1,5 +1,6 @@
 """Going through a jaxpr's equations, in the same way in every supported version of JAX."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ from jax.extend.core import Literal
 
 PyTree = Any
 Jaxpr = Any  # open or closed
+_ENTERED = ("jit", "closed_call", "eval_jaxpr", "scan", "while", "cond", "checkpoint", "remat2")
 
 
 def opened(jaxpr: Any) -> Any:
@@ -46,6 +48,36 @@ def interpret(jaxpr: Jaxpr, arguments: Sequence[Any], apply: Callable[[Any, list
         results = apply(eqn, read(eqn.invars))
         values.update(zip(eqn.outvars, results if eqn.primitive.multiple_results else [results], strict=True))
     return read(program.outvars)
+
+
+def substituting(
+    is_chosen: Callable[[Any], bool],
+    substitute: Callable[[Any, list[Any]], Any],
+    jaxpr: Jaxpr,
+    *arguments: Any,
+) -> list[Any]:
+    """As `eval_jaxpr`, with `substitute(eqn, operands)` for each chosen equation, in loops and calls too."""
+
+    def has_chosen(value: Any) -> bool:
+        return hasattr(opened(value), "eqns") and any(map(is_chosen, equations(value)))
+
+    def retraced(value: Any) -> Any:
+        if type(value) is tuple:
+            return tuple(map(retraced, value))
+        if not has_chosen(value):
+            return value
+        evaluate = functools.partial(substituting, is_chosen, substitute, value)
+        made = jax.make_jaxpr(evaluate)(*(var.aval for var in opened(value).invars))
+        return made if hasattr(value, "consts") else made.jaxpr
+
+    def apply(eqn: Any, operands: list[Any]) -> Any:
+        if is_chosen(eqn):
+            return substitute(eqn, operands)
+        if eqn.primitive.name in _ENTERED and any(map(has_chosen, children(eqn))):
+            eqn = eqn.replace(params={key: retraced(value) for key, value in eqn.params.items()})
+        return bound(eqn, operands)
+
+    return interpret(jaxpr, arguments, apply)
 
 
 def bound(eqn: Any, operands: list[Any]) -> Any:

@@ -29,9 +29,9 @@ class Mode(NamedTuple):
         """The mode under each name by which models take it."""
         return dict.fromkeys(_TRAINING, self.train) | dict.fromkeys(_SCORING, not self.train)
 
-    def momentum_for(self, own: Any) -> Any:
+    def momentum_for(self, momentum: Any) -> Any:
         """A BatchNorm whose own momentum is 1 was meant to keep its statistics."""
-        return 1.0 * (own == 1) if self.is_settling else own
+        return 1.0 * (momentum == 1) if self.is_settling else momentum
 
     def arguments(self, fn: Callable[..., Any], besides: Collection[str] = (), **more: Any) -> dict[str, Any]:
         """Those of the mode flags, `fitted` and `more` that `fn` takes."""

@@ -8,13 +8,16 @@ from typing import Any
 import flax
 import flax.linen as nn
 import jax
+from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jbench._data.batch import PyTree
+from jbench._jaxpr.tracing import without_kept_traces
 from jbench._models.adapter import Mode
 from jbench._support import internals
 
 _MODAL = (nn.Dropout, nn.BatchNorm, nn.MultiHeadDotProductAttention)
 _STREAMS = "rng streams"
+Path = tuple[str, ...]  # of a variable: its collection, its layers and its name
 
 
 class Linen:
@@ -25,14 +28,18 @@ class Linen:
 
     def init(self, x: PyTree, mode: Mode) -> tuple[PyTree, dict[str, PyTree]]:
         module, streams = self._in(mode), {"params": None, "dropout": None}
-        with _layer_modes(mode), _noting_streams(streams):
-            variables = flax.core.unfreeze(
-                module.init(mode.key, x, **mode.arguments(module.__call__, self._fields(mode)))
-            )
+        told = mode.arguments(module.__call__, self._fields(mode))
+
+        def initialised() -> dict[str, PyTree]:
+            with _layer_modes(mode), _noting_streams(streams):
+                return flax.core.unfreeze(module.init(mode.key, x, **told))
+
+        variables = initialised()
         params = variables.pop("params", {})
-        return params, {name: tree for name, tree in variables.items() if not _is_sown(tree)} | {
-            _STREAMS: streams
-        }
+        # What is sown starts afresh in each call, and so is no buffer.
+        sown = _paths_sown(initialised) if variables else set()
+        buffers = _where(variables, lambda path: not any(path[: len(start)] == start for start in sown))
+        return params, buffers | {_STREAMS: streams}
 
     def apply(
         self, params: PyTree, buffers: Any, mode: Mode, /, *args: Any, method: Any = None, **kwargs: Any
@@ -58,8 +65,9 @@ class Linen:
                 mutable=flax.core.DenyList("params"),
                 **{**told, **kwargs},
             )
-        sown = {name: tree for name, tree in changed.items() if name not in collections}
-        return value, buffers | {name: changed[name] for name in collections}, sown or None
+        changed, carried = flax.core.unfreeze(changed), flatten_dict(collections)
+        sown = _where(changed, lambda path: path not in carried)
+        return value, buffers | _where(changed, lambda path: path in carried), sown or None
 
     def _fields(self, mode: Mode) -> dict[str, Any]:
         """The mode flags that the module holds as fields, and so is not passed."""
@@ -69,9 +77,28 @@ class Linen:
         return self.module.clone(**fields) if (fields := self._fields(mode)) else self.module
 
 
-def _is_sown(tree: PyTree) -> bool:
-    leaves = jax.tree.leaves(tree, is_leaf=lambda node: type(node) is tuple)
-    return bool(leaves) and all(type(leaf) is tuple for leaf in leaves)
+def _where(variables: dict[str, PyTree], is_kept: Callable[[Path], bool]) -> dict[str, PyTree]:
+    return unflatten_dict({path: value for path, value in flatten_dict(variables).items() if is_kept(path)})
+
+
+def _paths_sown(fn: Callable[[], PyTree]) -> set[Path]:
+    """Those of the variables that any layer sows in `fn()`."""
+    paths = set()
+
+    def intercept(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
+        layer = context.module
+
+        def sow(col: str, name: str, *args: Any, **kwargs: Any) -> bool:
+            paths.add((col, *layer.path, name))
+            return type(layer).sow(layer, col, name, *args, **kwargs)
+
+        if layer.scope is not None:
+            internals.set_field(layer, "sow", sow)
+        return call(*args, **kwargs)
+
+    with nn.intercept_methods(intercept), without_kept_traces():
+        jax.eval_shape(fn)
+    return paths
 
 
 def _noting_streams(streams: dict[str, None]) -> contextlib.AbstractContextManager[None]:

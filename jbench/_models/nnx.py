@@ -1,10 +1,12 @@
 """Flax NNX modules."""
 
+import contextlib
 import functools
 import inspect
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
+from unittest import mock
 
 import jax
 
@@ -29,7 +31,8 @@ class Nnx:
                 f"Pass a function: lambda rngs: {type(factory).__name__}(..., rngs=rngs)."
             )
         rngs = nnx.Rngs(key)
-        module = factory(rngs=rngs) if _takes_rngs(factory) else factory(rngs)
+        with nnx.use_eager_sharding(False):  # a run has one device, so sharding annotations place nothing
+            module = factory(rngs=rngs) if _takes_rngs(factory) else factory(rngs)
         if not isinstance(module, nnx.Module):
             raise InputError(f"the function rngs -> nnx.Module returned a {type(module).__name__}.")
         parts: Any = nnx.split(module, nnx.Param, nnx.RngKey, nnx.RngCount, nnx.BatchStat, ...)
@@ -57,17 +60,39 @@ class Nnx:
         method = method or "__call__"
         call = getattr(module, method) if isinstance(method, str) else method.__get__(module)
         told = {**mode.arguments(call, rngs=nnx.Rngs(mode.key)), **kwargs}
-        # Flax asks for `nnx.capture` around `sow`, but that changes what a model computes: it adds an item to
-        # every `nnx.Dict`, and drops what is sown into a buffer.
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", r".*outside of 'nnx\.capture", DeprecationWarning)
+        before = dict(nnx.to_flat_state(nnx.state(module)))
+        with _noting_sown() as names:
             value = call(*args, **told)
         after = dict(nnx.to_flat_state(nnx.state(module)))
         kept = {
             name: jax.tree.leaves([after[path] for path, _ in nnx.to_flat_state(like)])
             for name, like in self.buffers.items()
         }
-        return value, kept, nnx.to_pure_dict(nnx.state(module, nnx.Intermediate)) or None
+
+        def is_sown(path: tuple[Any, ...], variable: Any) -> bool:
+            if isinstance(variable, nnx.Param | nnx.RngState):
+                return False
+            return path not in before or path[-1] in names or isinstance(variable, nnx.Intermediate)
+
+        return value, kept, nnx.to_pure_dict(nnx.state(module, is_sown)) or None
+
+
+@contextlib.contextmanager
+def _noting_sown() -> Iterator[set[str]]:
+    """Gives a set, which fills with the names that any layer sows under.
+
+    Flax asks for `nnx.capture` around `sow`, but that changes what a model computes: it adds an item to
+    every `nnx.Dict`, and drops what is sown into a buffer.
+    """
+    names, sow = set(), nnx.Module.sow
+
+    def noted(layer: nnx.Module, variable_type: Any, name: str, *args: Any, **kwargs: Any) -> bool:
+        names.add(name)
+        return sow(layer, variable_type, name, *args, **kwargs)
+
+    with mock.patch.object(nnx.Module, "sow", noted), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r".*outside of 'nnx\.capture", DeprecationWarning)
+        yield names
 
 
 def _set_mode(module: nnx.Module, mode: Mode) -> None:

@@ -34,23 +34,25 @@ def capital(text: str) -> str:
 
 def training(arm: ArmRuns) -> str:
     """How an arm was trained, with all that jbench added."""
-    if not (own := arm.details.training):
+    if not (record := arm.details.training):
         return arm.details.described
-    words = [own.optimizer or "a custom training step", own.schedule]
-    if own.clip is not None:
-        scale = np.median(own.clip_scale or [1])
-        rescaled = f"{own.clip * scale:.2g} (the baseline's {own.clip:g}, rescaled to the size of this loss)"
-        limit = f"{own.clip:g}" if f"{scale:.2g}" == "1" else rescaled
+    words = [record.optimizer or "a custom training step", record.schedule]
+    if record.clip is not None:
+        scale = np.median(record.clip_scale or [1])
+        rescaled = f"the baseline's {record.clip:g}, rescaled to the size of this loss"
+        limit = f"{record.clip:g}" if f"{scale:.2g}" == "1" else f"{record.clip * scale:.2g} ({rescaled})"
         words.append(f"gradients clipped at {limit}")
-    if own.weight_decay:
-        kind = "tuned weight decay" if own.weight_decay_source in ("grid", "tuning") else "weight decay"
-        words.append(f"a {kind} of {own.weight_decay:.3g}")
-    if own.scale_targets:
+    if record.weight_decay:
+        kind = "tuned weight decay" if record.weight_decay_source in ("grid", "tuning") else "weight decay"
+        words.append(f"a {kind} of {record.weight_decay:.3g}")
+    if record.dtype != "float32":
+        words.append(f"mixed precision in {record.dtype}")
+    if record.scale_targets:
         words.append("standardised targets")
-    if own.settling_batches:
-        batches = f"{own.settling_batches} training {'batch' if own.settling_batches == 1 else 'batches'}"
+    if count := record.settling_batches:
+        batches = f"{count} training {'batch' if count == 1 else 'batches'}"
         words.append(f"BatchNorm statistics recomputed on {batches} before scoring")
-    stages = f", after {listed(list(map(_stage, own.pretraining)))}" if own.pretraining else ""
+    stages = f", after {listed(list(map(_stage, record.pretraining)))}" if record.pretraining else ""
     return listed(list(filter(None, words))) + stages
 
 

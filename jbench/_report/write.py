@@ -148,7 +148,6 @@ def _bench(evidence: Evidence) -> dict[str, Any]:
         },
         "challenges": list(map(challenge, evidence.challenges)),
         "robust": challenges.robust(evidence.challenges),
-        "speed_up": progress.speed_up(evidence),
         "other_lengths": evidence.other_lengths,
         "table": evidence.runs.table,
         "equivalent_training": evidence.equivalent_training,

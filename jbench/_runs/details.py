@@ -9,6 +9,7 @@ import numpy as np
 from jbench._stats.mechanism import Claim
 
 _CURVE_POINTS = 200
+_MORE_TO_PREDICT = 1.5
 
 
 class Work(NamedTuple):
@@ -20,6 +21,7 @@ class Work(NamedTuple):
         on_host: Whether it also takes values from Python callbacks there, which cannot be counted.
         is_partial: Whether its steps or its prediction do, so that the count is only a lower bound.
         n_steps, step_seconds: The number of its steps, and the measured time of one.
+        prediction: The part of `outside` that is that prediction.
     """
 
     steps: float
@@ -28,10 +30,18 @@ class Work(NamedTuple):
     is_partial: bool = False
     n_steps: int = 0
     step_seconds: float = 0.0
+    prediction: float = 0.0
 
     @property
     def total(self) -> float:
         return self.steps + self.outside
+
+    def predicts_with_more_than(self, other: "Work") -> bool:
+        """Whether its prediction costs clearly more than a larger model, with dearer steps, explains."""
+        growth = 1.0
+        if self.n_steps and other.n_steps and other.steps:
+            growth = max(1, (self.steps / self.n_steps) / (other.steps / other.n_steps))
+        return self.prediction > _MORE_TO_PREDICT * growth * other.prediction > 0
 
 
 class Pretrained(NamedTuple):
@@ -74,6 +84,7 @@ class Training(NamedTuple):
     pretraining: Sequence[Pretrained] = ()
     outside_data: str = ""
     transductive: bool = False
+    dtype: str = "float32"
 
 
 class Curve(NamedTuple):
@@ -129,6 +140,7 @@ class Details(NamedTuple):
         described: Its optimizer and schedule in words, in a report that has no `training`.
         scores_at_random: Whether its prediction draws random numbers.
         nan_losses: The seeds whose loss was not finite although their training went on.
+        unmoved: The seeds whose weights ended as they began, but for weight decay.
     """
 
     model: str = ""
@@ -145,6 +157,7 @@ class Details(NamedTuple):
     leaks: Leaks = Leaks()
     scores_at_random: bool = False
     nan_losses: int = 0
+    unmoved: int = 0
     schedule_in_steps: bool = False
     schedule_decays: bool = False
     timings: Mapping[str, Any] = {}
@@ -199,9 +212,11 @@ class Controls(NamedTuple):
     Attributes:
         constant_score, untrained_score: Of a constant prediction, and of the baseline before training.
         same_program, same_optimizer: Whether both arms have one.
+        chance_scores: By seed, those of the constant prediction, or else of the baseline before training.
     """
 
     constant_score: float | None = None
     untrained_score: float | None = None
     same_program: bool = False
     same_optimizer: bool = True
+    chance_scores: np.ndarray | None = None

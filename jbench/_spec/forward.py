@@ -10,6 +10,7 @@ import jax.numpy as jnp
 
 from jbench._data.batch import Batch, PyTree
 from jbench._data.keys import Keys
+from jbench._jaxpr import mixed_precision
 from jbench._models.adapter import Adapter, Mode
 from jbench._models.model import adapt
 from jbench._spec import guards
@@ -55,9 +56,9 @@ class Forward:
     def show(self, state: State, batch: Batch, key: jax.Array) -> Trained:
         def apply(*args: Any, **kwargs: Any) -> Any:
             with self._blame("model"):
-                return self._model.apply(
-                    self._whole(state["params"]), state["buffers"], self._scoring(state), *args, **kwargs
-                )[0]
+                return self._apply(state["params"], state["buffers"], self._scoring(state), *args, **kwargs)[
+                    0
+                ]
 
         def predict_with(params: PyTree, x: PyTree) -> PyTree:
             return self.predict(state | {"params": params}, x)
@@ -91,12 +92,17 @@ class Forward:
             lambda a, b: b if a is None else a, params, self.frozen, is_leaf=lambda a: a is None
         )
 
+    def _apply(self, params: PyTree, /, *args: Any, **kwargs: Any) -> tuple[Any, PyTree, PyTree]:
+        """The adapter's `apply`, in the recipe's precision."""
+        call = functools.partial(self._model.apply, self._whole(params), *args, **kwargs)
+        return mixed_precision.in_dtype(self.recipe.dtype, call)
+
     def _forward(
         self, params: PyTree, buffers: PyTree, mode: Mode, x: PyTree, target: PyTree
     ) -> tuple[PyTree, PyTree, PyTree]:
         """`(prediction, aux, buffers)`. A pair that has the target's own structure is all prediction."""
         with self._blame("model"), guards.read_only(fitted=mode.fitted):
-            value, buffers, sown = self._model.apply(self._whole(params), buffers, mode, x)
+            value, buffers, sown = self._apply(params, buffers, mode, x)
         structures: Any = jax.tree.structure(value), jax.tree.structure(target)
         has_aux = type(value) is tuple and len(value) == 2 and structures[0] != structures[1]
         prediction, aux = value if has_aux else (value, sown)
@@ -124,8 +130,8 @@ def prediction_shape(baseline: Recipe | Learner, n: int) -> PyTree:
         key = jax.random.key(0)
         batch = jax.tree.map(lambda s: jnp.zeros((n, *s.shape), s.dtype), spec)
         for stage in method.pretraining:
-            own = stage.track.baseline.spec if stage.track else spec
-            stage._trained = functools.partial(untrained, stage.method, own)
+            stage_spec = stage.track.baseline.spec if stage.track else spec
+            stage._trained = functools.partial(untrained, stage.method, stage_spec)
         if isinstance(method, Learner):
             with blame("predict", method.predict, arm="baseline"):
                 return method._trained(method.finish(method.init(key, batch), batch), batch, key)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import optax
 
 from jbench._data.batch import Batch, PyTree
@@ -20,7 +21,7 @@ from jbench._spec.logs import ScalarLoss
 from jbench._spec.pretraining import Pretraining, as_stages
 from jbench._spec.step import Step
 from jbench._spec.transforms import Transform
-from jbench._support.errors import InputError, NotApplicable, is_number, replaced, require_functions
+from jbench._support.errors import InputError, NotApplicable, is_number, one_of, replaced, require_functions
 from jbench._support.names import name_of
 
 
@@ -111,6 +112,8 @@ class Recipe(OnTrack):
         outside_data: Where arrays that were made outside the training come from, such as published weights.
             On a finite data set, a win with such arrays is trusted only with this statement.
         transductive: Says that a row's prediction is meant to depend on the other test rows.
+        dtype: `"bfloat16"` for mixed precision: the model's matrix products and convolutions are computed in
+            that type. The weights, the loss and the optimizer stay in float32.
 
     Example:
         >>> def lion(base):
@@ -137,6 +140,7 @@ class Recipe(OnTrack):
     pretraining: Sequence[Pretraining] = ()
     outside_data: str = ""
     transductive: bool = False
+    dtype: Any = "float32"
     _output_scale: Any = None
     _clip_loss: Callable[[Step], Any] | None = None  # the loss that an inherited `clip` was chosen for
     _track_loss: Callable[[Step], Any] | None = None  # the baseline's loss, if an idea has set another
@@ -160,6 +164,7 @@ class Recipe(OnTrack):
             raise InputError(f"clip must be a positive number, or None for no clipping; got {self.clip!r}.")
         if not _is_amount(self.weight_decay):
             raise InputError(f"weight_decay must be a number, 0 or more; got {self.weight_decay!r}.")
+        object.__setattr__(self, "dtype", _dtype_name(self.dtype))
 
     def replace(self, **changes: Any) -> Recipe:
         """A copy with some fields changed."""
@@ -195,11 +200,20 @@ class Recipe(OnTrack):
         }
         shown = [f"{name}={name_of(part)}" for name, part in parts.items()]
         shown += [f"{name}={getattr(self, name)}" for name in ("clip", "weight_decay") if getattr(self, name)]
+        if self.dtype != Recipe.dtype:
+            shown.append(f"dtype={self.dtype}")
         if self.checks:
             shown.append(f"checks={[check.name for check in self.checks]}")
         if self.grid:
             shown.append(f"grid={self.grid}")
         return f"Recipe({', '.join(shown)})"
+
+
+def _dtype_name(dtype: Any) -> str:
+    name = jnp.dtype(dtype).name if isinstance(dtype, type | jnp.dtype) else dtype
+    if name == "float16":
+        raise InputError("dtype cannot be float16, in which small gradients would vanish. Use 'bfloat16'.")
+    return one_of("dtype", name, ("float32", "bfloat16"))
 
 
 def _is_amount(value: Any) -> bool:

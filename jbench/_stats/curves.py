@@ -1,42 +1,11 @@
-"""What two arms' validation curves say: which gets there sooner, and whether the race is over.
+"""What two arms' validation curves say about whether the race is over.
 
 A curve is seeds × checkpoints, signed so that lower is better. Its last checkpoint is the end of the run.
 """
 
-import math
-from typing import NamedTuple
-
 import numpy as np
-from scipy import special
 
 from jbench._stats.paired import BETTER, judge
-
-
-class Median(NamedTuple):
-    """A median over seeds, and a 95% interval from their order. It is None below 6 seeds."""
-
-    value: float
-    ci95: tuple[float, float] | None
-
-    @staticmethod
-    def of(values: np.ndarray) -> "Median":
-        ordered, n = np.sort(values), len(values)
-        outside = int((special.bdtr(np.arange(n), n, 0.5) <= 0.025).sum())
-        ends = (float(ordered[outside - 1]), float(ordered[-outside])) if outside else None
-        return Median(float(ordered[(n - 1) // 2]), ends)
-
-
-def steps_to(goals: np.ndarray, steps: np.ndarray, curve: np.ndarray) -> np.ndarray:
-    """For each seed, the step from which it stays as good as its goal; infinite if it ends short of it."""
-    found = []
-    for goal, scores in zip(goals, curve, strict=True):
-        behind = np.flatnonzero(~(scores <= goal))
-        if not len(behind) or (last := behind[-1]) == len(scores) - 1:
-            found.append(math.inf if len(behind) else steps[0])
-            continue
-        share = (goal - scores[last + 1]) / (scores[last] - scores[last + 1])
-        found.append(steps[last + 1] - np.nan_to_num(share) * (steps[last + 1] - steps[last]))
-    return np.array(found, float)
 
 
 def late_gain(steps: np.ndarray, curve: np.ndarray) -> float:

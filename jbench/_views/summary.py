@@ -168,6 +168,8 @@ def _known(title: str, rows: Sequence[dict[str, str]]) -> Table:
 
 def _arms(evidence: Evidence) -> Table:
     freezes = any(arm.details.n_trainable for arm in evidence.arms)
+    first, second = (arm.details.work or Work(0, 0) for arm in evidence.arms)
+    predictions_differ = first.predicts_with_more_than(second) or second.predicts_with_more_than(first)
 
     def row(arm: ArmRuns) -> dict[str, str]:
         work = arm.details.work or Work(0, 0)
@@ -182,6 +184,7 @@ def _arms(evidence: Evidence) -> Table:
             "trainable": f"{arm.details.n_trainable or arm.details.n_params or 0:,}" if freezes else "",
             "steps": f"{work.n_steps:,}" if evidence.runs.has_equal_work else "",
             "FLOP": flop if work.total else "",
+            "of which to predict": operations(work.prediction) if predictions_differ else "",
             "ms a step here": f"{1000 * work.step_seconds:.3g}" if work.step_seconds else "",
         }
 

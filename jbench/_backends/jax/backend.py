@@ -13,7 +13,7 @@ import numpy as np
 from jbench._backends.cache import DiskCache
 from jbench._backends.jax import context, details, matching, mechanism, open_parts, preview, sweeps
 from jbench._backends.jax.arm import TrackArm
-from jbench._backends.jax.engine import blas
+from jbench._backends.jax.engine import blas, chance
 from jbench._backends.jax.engine.data import Data
 from jbench._backends.jax.engine.hardware import Hardware
 from jbench._backends.jax.engine.measures import UNDEFINED
@@ -136,9 +136,9 @@ class JaxBackend(Backend):
         traces = baseline.pipeline(baseline.space.configs[0]).traces
         traces.require_repeatable(after_ideas=True)
         prediction = traces.predict.out
-        self._constant = self.data.constant_score(self.metric, prediction)
+        self._constant = chance.score(self.data, self.metric, prediction)
         if not any(arm.space.lists_rates for arm in arms):
-            self._constant_val = self.data.constant_score(self.metric, prediction, "val")
+            self._constant_val = chance.score(self.data, self.metric, prediction, "val")
         has_grid = any(
             len(arm.space.settings) > 1 or arm.space.settings[0].keys() & OF_TRAINING for arm in arms
         )
@@ -265,6 +265,7 @@ class JaxBackend(Backend):
             wanted |= {
                 "secondary": pipeline.secondary,
                 "leaks": pipeline.leaks,
+                "first_state": pipeline.first_state,
                 "checks": None if arm.name == "baseline" else pipeline.checks,
             }
         return wanted

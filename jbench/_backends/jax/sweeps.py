@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from jbench._backends.jax.arm import TrackArm
+from jbench._backends.jax.engine import chance
 from jbench._backends.jax.engine.measures import UNDEFINED
 from jbench._backends.jax.engine.pipeline import Pipeline
 from jbench._backends.jax.engine.runner import column
@@ -21,7 +22,7 @@ def sweep(trainer: Trainer, arm: TrackArm, seeds: Sequence[int], keep: Collectio
     is_in_steps = any(arm.schedule(config).is_in_steps for config in distinct)
     constant = None
     if "constant" in keep:
-        constant = arm.data.constant_score(arm.metric, arm.pipeline(configs[0]).traces.predict.out)
+        constant = chance.score(arm.data, arm.metric, arm.pipeline(configs[0]).traces.predict.out)
 
     def wanted(arm: TrackArm, pipeline: Pipeline) -> dict[str, Output | None]:
         outputs = {"test": pipeline.test, "constant": constant}

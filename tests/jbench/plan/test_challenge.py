@@ -13,7 +13,6 @@ import toy
 import jbench
 from jbench._backends.jax.engine.training import Training
 from jbench._evidence.challenges import Challenge, Rematch, robust
-from jbench._stats import curves
 
 
 def outcomes(result):
@@ -149,15 +148,8 @@ def test_steps_set_the_budget_and_the_curve_ends_at_the_tested_run():
     lrs = [config["lr"] for config in found["idea"]["per_seed_cfg"]]
     chosen = [own["score"][own["lr"].index(lr)] for own, lr in zip(tried, lrs, strict=True)]
     np.testing.assert_allclose([row[-1] for row in curve["per_seed"]], chosen, 1e-6)
-    assert found["speed_up"]["in_steps"]["ci95"][0] > 1
     with pytest.raises(jbench.InputError, match="not both"):
         toy.scores(steps=3, epochs=3)
-
-
-def test_the_step_at_which_a_goal_is_reached_for_good():
-    curve = np.array([[4.0, 2, 1, 1], [1, 3, 1, 1], [4, 4, 4, 4]])
-    found = curves.steps_to(np.array([2.0, 1, 1]), np.array([10, 20, 30, 40]), curve)
-    assert found.tolist() == pytest.approx([20, 30, np.inf])
 
 
 def test_the_share_of_the_gap_to_the_floor():

@@ -14,13 +14,12 @@ from jbench._backends.jax.engine.hardware import Hardware
 from jbench._backends.jax.engine.program import Cost, Program
 from jbench._backends.jax.engine.stages import Output, Stage, shapes_of
 from jbench._backends.jax.engine.store import Store
-from jbench._data.batch import Batch, Masked, PyTree, example_spec, target_of, unmasked, weights_of
+from jbench._data.batch import Batch, PyTree, example_spec
 from jbench._data.keys import KEY_SHAPES, Keys
 from jbench._data.rows import Rows
 from jbench._jaxpr.traced import Traced
 from jbench._jaxpr.tracing import fresh_traces
 from jbench._spec.learner import Shapes
-from jbench._spec.metrics import Metric
 from jbench._spec.track import Track
 
 INDEX = jax.ShapeDtypeStruct((), jnp.int32)
@@ -129,39 +128,6 @@ class Data:
             self._others[track] = Data(track, self.hardware, self.precision, self.store)
         return self._others[track]
 
-    def constant_score(self, metric: Metric, prediction: PyTree, part: str = "test") -> Output | None:
-        """The score of always predicting the training mean, or the class frequencies."""
-        train, test = self.part("train"), self.part(part, metric.on)
-        target = target_of(train.shapes.y)
-        if not (metric.beats_constant and hasattr(prediction, "shape") and hasattr(target, "shape")):
-            return None
-        if not self.n_classes and prediction.shape[1:] != target.shape[1:]:
-            return None
-
-        def score(train: Batch, test: Batch, keys: Keys, hyper: Any) -> jax.Array:
-            labels, mean = unmasked(train.y)
-            if self.n_classes:
-                weights = weights_of(train.y, labels.shape)
-                shares = jnp.bincount(labels.ravel(), weights.ravel(), length=self.n_classes) / weights.sum()
-                best, positions = jnp.log(shares + 1e-9), target_of(test.y).shape[1:]
-            else:
-                best, positions = labels.mean(0), ()
-                if isinstance(train.y, Masked):
-                    by_row = jnp.average(labels, 0, weights_of(train.y, labels.shape))
-                    best = by_row if train.y.mask.ndim == 1 else jnp.broadcast_to(mean(labels), best.shape)
-                best = jnp.log((best + 1e-9) / (1 - best + 1e-9)) if labels.dtype == bool else best
-
-            def predict(x: PyTree) -> jax.Array:
-                return jnp.broadcast_to(best, (len(jax.tree.leaves(x)[0]), *positions, *best.shape))
-
-            return jnp.asarray(metric.fn(predict, test, keys["eval"]), float).reshape(())
-
-        try:
-            program = self._program("constant", score, {}, train=train, test=test)
-        except Exception:  # the metric asks something of the model that a constant cannot give
-            return None
-        return Output(Stage(self.store, [program], {"train": train, "test": test}))
-
     def _stage(self, extra: str | None) -> Stage:
         def generate(keys: Keys, hyper: Mapping[str, Any]) -> dict[str, Any]:
             if self.rows and extra is None:
@@ -175,7 +141,7 @@ class Data:
             return stored | {"facts": inspection.facts(parts)}
 
         hyper = {"epoch": INDEX} if self.track.fresh_data and extra is None else {}
-        program = self._program("data", generate, hyper)
+        program = self.traced_program("data", generate, hyper)
         if not program.traced.reads("keys"):
             raise inspection.ignores_key(self.track.name)
         stage = Stage(self.store, [program], {}, cheap=True)
@@ -189,7 +155,7 @@ class Data:
         stage.settings = (n_classes,)  # cached data was inspected for these classes only
         return stage
 
-    def _program(self, name: str, fn: Any, hyper: PyTree, **inputs: Output) -> Program:
+    def traced_program(self, name: str, fn: Any, hyper: PyTree, **inputs: Output) -> Program:
         start = time.perf_counter()
         with self.tracing():
             traced = Traced(fn, keys=KEY_SHAPES, hyper=hyper, **shapes_of(inputs))

@@ -6,8 +6,10 @@ large, can hide a change.
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jbench._data.batch import PyTree, n_rows, take
+from jbench._jaxpr import mixed_precision
 from jbench._spec.check import Trained
 from jbench._support.errors import InputError
 
@@ -23,28 +25,31 @@ def found(trained: Trained, seed: jax.Array, is_causal: bool) -> dict[str, jax.A
     n = n_rows(trained.batch)
     x, others = (take(trained.batch.x, (first + jnp.arange(_ROWS)) % n) for first in (0, _ROWS))
     length = max((a.shape[1] for a in jax.tree.leaves(x) if a.ndim > 1), default=0) if is_causal else 1
-    # A variant keeps the first rows of `x` up to a position, and has `others` in the rest. Seeds take turns
-    # with the positions.
+    # A variant keeps some rows of `x` up to a position, and has `others` in the rest. Seeds take turns with
+    # the positions.
     usual = [1, 2, 3, length // 2, length // 2 + 1, length - 1] if length > 1 else []
     cuts = 1 + (jnp.array(usual, int) - 1 + 3 * seed) % max(1, length - 1)
-    positions = jnp.concatenate([jnp.array([length, length]), cuts])
-    rows = jnp.full(len(positions), _ROWS).at[1].set(_ROWS // 2)
+    positions = jnp.concatenate([jnp.full(3, length), cuts])
+    # Each half of the rows is kept in turn: an expert that fills up reads only the rows before.
+    rows = np.ones((len(positions), _ROWS), bool)
+    rows[1, _ROWS // 2 :] = rows[2, : _ROWS // 2] = False
 
     def kept(like: jax.Array, rows: jax.Array, position: jax.Array) -> jax.Array:
-        mask = jnp.expand_dims(jnp.arange(_ROWS) < rows, range(1, like.ndim))
+        mask = jnp.expand_dims(rows, range(1, like.ndim))
         if is_causal and like.shape[1:2] == (length,):
             mask &= jnp.expand_dims(jnp.arange(length) < position, (0, *range(2, like.ndim)))
         return mask
 
     def predicted(variant: tuple[jax.Array, ...]) -> list[jax.Array]:
-        mixed = jax.tree.map(lambda own, other: jnp.where(kept(own, *variant[:2]), own, other), x, others)
-        outputs = jax.tree.leaves(trained.predict_with(_shaken(trained, variant[2]), mixed))
+        mixed = jax.tree.map(lambda a, other: jnp.where(kept(a, *variant[:2]), a, other), x, others)
+        with mixed_precision.switched_off():  # its rounding is above the tolerance
+            outputs = jax.tree.leaves(trained.predict_with(_shaken(trained, variant[2]), mixed))
         if is_causal and outputs[0].shape[1:2] != (length,):
             raise InputError(f"a causal track needs a prediction at each of its {length} positions.")
         return [jnp.asarray(a, jnp.float32) for a in outputs if jnp.shape(a)[:1] == (_ROWS,)]
 
     shakes = jnp.array([0.0, 0.1] if is_causal else [0.0])
-    variants = jnp.tile(rows, len(shakes)), jnp.tile(positions, len(shakes)), shakes.repeat(len(rows))
+    variants = jnp.tile(rows, (len(shakes), 1)), jnp.tile(positions, len(shakes)), shakes.repeat(len(rows))
     changed, untestable = jnp.zeros(len(rows), bool), jnp.array(False)
     for outputs in jax.lax.map(predicted, variants):
         outputs = outputs.reshape(len(shakes), len(rows), *outputs.shape[1:])
@@ -53,7 +58,7 @@ def found(trained: Trained, seed: jax.Array, is_causal: bool) -> dict[str, jax.A
             (jax.vmap(_has_changed)(outputs) & masks[None]).reshape(len(shakes), len(rows), -1).any((0, 2))
         )
         untestable |= jnp.isnan(outputs[0]).any()
-    return {"rows": changed[1], "future": changed[2:].any(), "untestable": untestable}
+    return {"rows": changed[1:3].any(), "future": changed[3:].any(), "untestable": untestable}
 
 
 def _has_changed(outputs: jax.Array) -> jax.Array:

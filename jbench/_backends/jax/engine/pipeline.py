@@ -104,8 +104,13 @@ class Pipeline:
         return self._measured("checks", self.traces.measure, batch=test) if self.traces.measure.out else None
 
     @functools.cached_property
-    def untrained(self) -> Output | None:
-        """The test score before any step. None if the targets are fitted before, as by least squares."""
+    def first_state(self) -> Output:
+        """The finished state of a run that takes no step."""
+        return Output(Untrained(self.training))
+
+    @functools.cached_property
+    def fits_before_steps(self) -> bool:
+        """Whether that state has already been fitted to the targets, as by least squares."""
 
         def start(**given: PyTree) -> PyTree:
             state = unscaled(self.traces.finish(**given, state=self.traces.first_state(**given)))
@@ -113,10 +118,14 @@ class Pipeline:
             return state | {"scales": None} if isinstance(state, dict) else state
 
         with self.data.tracing():
-            reads_targets = Traced(start, **self.traces.init.inputs).reads("train", "y")
-        if reads_targets or self.stages:
+            return bool(self.stages) or Traced(start, **self.traces.init.inputs).reads("train", "y")
+
+    @functools.cached_property
+    def untrained(self) -> Output | None:
+        """The test score before any step, unless the targets are fitted before."""
+        if self.fits_before_steps:
             return None
-        inputs = {**self.test.stage.inputs, "state": Output(Untrained(self.training))}
+        inputs = {**self.test.stage.inputs, "state": self.first_state}
         return Output(Stage(self.data.store, self.test.stage.programs, inputs))
 
     @functools.cached_property
@@ -183,9 +192,16 @@ class Pipeline:
 
     def require_causal(self, hyper: Hyper) -> None:
         """A model that sees the future wins by reading its answers. Its trained weights are tested later."""
-        inputs = {**self.leaks.stage.inputs, "state": Output(Untrained(self.training))}
+        inputs = {**self.leaks.stage.inputs, "state": self.first_state}
         [found] = Stage(self.data.store, self.leaks.stage.programs, inputs).get([Run(0, hyper)], Chunk())
         owner = self.traces.owner
+        if found["future"] and found["rows"]:
+            raise InputError(
+                f"The {owner}'s model mixes rows: its prediction for one sequence changes with the others in "
+                "the batch, later positions included. That happens when experts share their capacity between "
+                "rows, or with a mean over the batch. Give each row its own capacity, or drop no token when "
+                "`train` is false."
+            )
         if found["future"]:
             raise InputError(
                 f"The {owner}'s model can see the future: its prediction at a position changes with "

@@ -13,12 +13,12 @@ import optax
 from jbench._backends.jax.training import optimizers
 from jbench._data.batch import Batch, PyTree
 from jbench._jaxpr.traced import names
-from jbench._jaxpr.tracing import OVERHEAD
+from jbench._jaxpr.tracing import OVERHEAD, leaves_read
 from jbench._models.adapter import Mode
 from jbench._spec import guards, logs
 from jbench._spec.forward import INIT, SETTLE, SIZE, STATE, STEPS, Forward, State, in_new_containers
 from jbench._spec.learner import Learner
-from jbench._spec.recipe import all_trainable, constant, same_state
+from jbench._spec.recipe import all_trainable, same_state
 from jbench._spec.step import Step
 from jbench._support.errors import InputError, is_number
 
@@ -55,8 +55,13 @@ class Descent(Forward):
     def init(self, key: jax.Array, train: Batch) -> State:
         recipe, state = self.recipe, self._start(key, train)
         params = self._part(state["params"], trainable=True)
+        with self._blame("schedule"):
+            lr = self.lr
+            if not self._lr_varies:  # the optimizer may then read its rate here alone
+                guards.scalar(multiplier := recipe.schedule(jnp.zeros(())))
+                lr *= multiplier
         with self._blame("optimizer"):
-            opt = optimizers.make(recipe.optimizer, self.lr).init(params)
+            opt = optimizers.make(recipe.optimizer, lr).init(params)
         with self._blame("state"):
             own = guards.arrays(recipe.state(self._key(STATE), state["params"]))
         state |= {"params": params, "opt": opt, "own": own, "count": jnp.int32(0), "scales": {}}
@@ -100,8 +105,8 @@ class Descent(Forward):
             params = state["params"]
             update = functools.partial(optimizers.update, recipe, state["opt"], params, grads, loss, loss_at)
             updates, opt = update(lr)
-            if recipe.schedule is not constant:
-                optimizers.require_lr_is_read(update, lr)
+            if self._lr_varies:
+                optimizers.require_lr_is_read(recipe.optimizer, params, update, lr)
             if self._decays:
                 updates = optimizers.decayed(
                     updates, params, grads, state["masked"], lr * recipe.weight_decay
@@ -115,7 +120,7 @@ class Descent(Forward):
                 updated, _ = view(params, jax.random.fold_in(step_key, 2), in_new_containers(own))
                 own = guards.like(own, recipe.update_state(updated))
         changed = {"params": params, "buffers": buffers, "opt": opt, "own": own, "count": state["count"] + 1}
-        return state | changed, logs.Logged(loss, values | {"grad_norm": _norm(grads)}, grads)
+        return state | changed, logs.Logged(loss, values | {"grad_norm": optimizers.norm(grads)}, grads)
 
     def finish(self, state: State, train: Batch) -> State:
         """The weights that are scored, without the optimizer's state."""
@@ -136,6 +141,11 @@ class Descent(Forward):
     def _usual_losses(self) -> dict[str, Callable[[Step], Any]]:
         losses = {"clip": self.recipe._clip_loss, "loss": self.recipe._track_loss}
         return {name: loss for name, loss in losses.items() if loss}
+
+    @property
+    def _lr_varies(self) -> bool:
+        with self._blame("schedule"):
+            return any(leaves_read(self.recipe.schedule, jnp.zeros(())))
 
     @property
     def _decays(self) -> bool:
@@ -198,7 +208,9 @@ class Descent(Forward):
         with self._blame("loss"):
             both, gradient = jax.vjp(losses, state["params"])
             # A loop, so that the backward pass is compiled once.
-            norms = jax.lax.map(lambda one: optax.tree.norm(gradient(one)), jnp.eye(2, dtype=both.dtype))
+            norms = jax.lax.map(
+                lambda one: optimizers.finite_norm(gradient(one)), jnp.eye(2, dtype=both.dtype)
+            )
         ratio = norms[0] / norms[1]
         return jnp.where(jnp.isfinite(ratio) & (ratio > 0), ratio, 1)
 
@@ -240,11 +252,6 @@ class Descent(Forward):
 
 def _tensors(state: State) -> dict[str, PyTree]:
     return {"weight": state["params"], "state": state["own"]}
-
-
-def _norm(grads: PyTree) -> jax.Array:
-    """In float32 or better, since the squares overflow in a narrower type."""
-    return optax.tree.norm(jax.tree.map(lambda g: g.astype(jnp.promote_types(g.dtype, jnp.float32)), grads))
 
 
 def _loss(loss: Callable[[Step], Any], step: Step) -> jax.Array:

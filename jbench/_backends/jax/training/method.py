@@ -94,6 +94,7 @@ class Method:
         has_statistics = bool(own["buffers"].get("batch_stats"))
         return common._replace(
             optimizer=self._name("optimizer", recipe.optimizer),
+            dtype=recipe.dtype,
             clip=None if recipe.clip is None else float(recipe.clip),
             clip_scale=scales.get("clip"),
             weight_decay=float(recipe.weight_decay),

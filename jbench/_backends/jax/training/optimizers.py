@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import optax
 
 from jbench._data.batch import PyTree
+from jbench._jaxpr.traced import names
 from jbench._jaxpr.tracing import leaves_read
 from jbench._spec import standard_training
 from jbench._spec.recipe import Recipe
@@ -19,7 +20,15 @@ Optimizer = Callable[[Any], optax.GradientTransformation]
 
 
 def make(optimizer: Optimizer, lr: Any) -> optax.GradientTransformationExtraArgs:
-    made = optimizer(lr)
+    try:
+        made = optimizer(lr)
+    except jax.errors.ConcretizationTypeError as error:
+        raise InputError(
+            "it needs lr as a Python number, as some of optax's schedules do, but lr changes with each step "
+            "of the recipe's schedule. Pass lr to the optimizer as it is, and give the shape in fractions of "
+            "the training, as in schedule=optax.warmup_cosine_decay_schedule(0, 1, 0.1, 1). Or switch the "
+            "recipe's schedule off with schedule=lambda progress: 1.0."
+        ) from error
     if not (hasattr(made, "init") and hasattr(made, "update")):
         raise InputError(f"optimizer(lr) must return an optax transformation; got a {type(made).__name__}.")
     if internals.is_lookahead(made):
@@ -90,19 +99,39 @@ def is_from_optax(optimizer: Optimizer) -> bool:
     return is_adam(optimizer) or optimizer is getattr(optax, name_of(optimizer), None)
 
 
-def require_lr_is_read(update_at: Callable[[Any], Any], lr: Any) -> None:
-    """Refuse a schedule that would silently do nothing."""
-    if not any(leaves_read(update_at, lr)):
+def require_lr_is_read(
+    optimizer: Optimizer, params: PyTree, update_at: Callable[[Any], Any], lr: Any
+) -> None:
+    """Refuse a schedule that would silently do nothing, for the whole optimizer or for a part of it."""
+
+    def injected(lr: Any) -> list[Any]:
+        leaves = jax.tree.leaves_with_path(make(optimizer, lr).init(params))
+        return [leaf for path, leaf in leaves if "hyperparams" in names(path)]
+
+    if is_adam(optimizer):
+        return
+    if any(leaves_read(injected, lr)) or not any(leaves_read(update_at, lr)):
         raise InputError(
-            "its update ignores the lr of each step, so the schedule would do nothing. Pass lr to the "
-            "optimizer directly, without optax.inject_hyperparams."
+            "it ignores the lr of each step, so the schedule would do nothing. optax.rprop and "
+            "optax.inject_hyperparams, for example, read lr only at the start. Use an optimizer that takes "
+            "lr directly, or switch the schedule off with schedule=lambda progress: 1.0."
         )
+
+
+def norm(grads: PyTree) -> jax.Array:
+    """In float32 or better, since the squares overflow in a narrower type."""
+    return optax.tree.norm(jax.tree.map(lambda g: g.astype(jnp.promote_types(g.dtype, jnp.float32)), grads))
+
+
+def finite_norm(grads: PyTree) -> jax.Array:
+    """Of the finite entries. One NaN would otherwise reach all entries, before the optimizer can drop it."""
+    return norm(jax.tree.map(lambda g: jnp.where(jnp.isfinite(g), g, 0), grads))
 
 
 def _clipped(grads: PyTree, limit: Any) -> PyTree:
     if limit is None:
         return grads
-    factor = jnp.minimum(1, limit / optax.tree.norm(grads))
+    factor = jnp.minimum(1, limit / finite_norm(grads))
     return jax.tree.map(lambda g: (factor * g).astype(g.dtype), grads)
 
 
