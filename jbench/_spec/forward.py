@@ -56,9 +56,8 @@ class Forward:
     def show(self, state: State, batch: Batch, key: jax.Array) -> Trained:
         def apply(*args: Any, **kwargs: Any) -> Any:
             with self._blame("model"):
-                return self._apply(state["params"], state["buffers"], self._scoring(state), *args, **kwargs)[
-                    0
-                ]
+                mode = self._scoring(state)
+                return self._apply(state["params"], state["buffers"], mode, *args, **kwargs)[0]
 
         def predict_with(params: PyTree, x: PyTree) -> PyTree:
             return self.predict(state | {"params": params}, x)

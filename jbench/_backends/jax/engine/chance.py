@@ -31,9 +31,8 @@ def score(data: Data, metric: metrics.Metric, prediction: PyTree, part: str = "t
         guesses = _classes(train.y, positions, data.n_classes) if data.n_classes else _values(train.y)
         if metric.fn in _MEAN_IS_BEST:
             guesses = guesses[:1]
-        scores = jnp.array(
-            [jnp.reshape(metric.fn(guess, test, keys["eval"]), ()) for guess in guesses], float
-        )
+        found = [metric.fn(guess, test, keys["eval"]) for guess in guesses]
+        scores = jnp.array(found, float).reshape(len(guesses))
         return jnp.nanmin(scores) if metric.direction == "lower" else jnp.nanmax(scores)
 
     try:

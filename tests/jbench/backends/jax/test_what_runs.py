@@ -51,6 +51,7 @@ def large_huber(output, target):
 RECIPES = {
     "plain": (PLAIN, {}),
     "careful": (CAREFUL, {}),
+    "the built-in MLP": (CAREFUL, {"model": CAREFUL.baseline.model}),
     "inherited decay": (DECAYING, {}),
     "scaled targets": (CAREFUL.replace(scale_targets=True), {}),
     "sgd, clipped": (PLAIN, {"optimizer": optax.sgd, "clip": 0.1}),
@@ -70,14 +71,15 @@ def some_slow(names, quick):
     return [name if name in quick else pytest.param(name, marks=pytest.mark.slow) for name in names]
 
 
-@pytest.mark.parametrize("name", some_slow(RECIPES, ["all of them"]))
+@pytest.mark.parametrize("name", some_slow(RECIPES, ["the built-in MLP", "all of them"]))
 def test_the_docs_plain_loop_gives_the_same_score_from_the_record(name):
     page = Path(__file__).parents[4].joinpath("docs/reference/plain-loop.md").read_text()
     exec(re.search(r"```python\n(.*?)```", page, re.S)[1], loop := {})
     loop["KNOWN"]["the schedule cosine"] = cosine
     track, changes = RECIPES[name]
     changes = {"model": Net(), **changes}
-    report = jbench.compare(lambda base: base.replace(**changes), track, seeds=[5]).to_dict()
+    pinned = {} if "grid" in changes else {"tuned": True, **toy.FIXED}
+    report = jbench.compare(lambda base: base.replace(**changes), track, seeds=[5], **pinned).to_dict()
     loss = large_huber if "loss" in changes else squared
     with jax.default_matmul_precision("highest"):
         predictions = loop["test_predictions"](report, "idea", 5, track, changes["model"], loss)
