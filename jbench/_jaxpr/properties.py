@@ -74,12 +74,13 @@ def waits_on_pool(jaxpr: Jaxpr, vmapped: bool) -> bool:
 
 
 def peak_bytes(jaxpr: Jaxpr) -> int:
-    """The most memory the program's intermediate values hold at once, if nothing is fused."""
+    """The most memory that the values it makes hold at once, if nothing is fused."""
     jaxpr = opened(jaxpr)
-    live = {v for v in jaxpr.outvars if not isinstance(v, Literal)}
+    inputs = {*jaxpr.invars, *jaxpr.constvars}
+    live = {v for v in jaxpr.outvars if not isinstance(v, Literal)} - inputs
     peak = held = sum(n_bytes(v.aval) for v in live)
     for eqn in reversed(jaxpr.eqns):
-        born = {v for v in eqn.invars if not isinstance(v, Literal)} - live
+        born = {v for v in eqn.invars if not isinstance(v, Literal)} - live - inputs
         held += sum(n_bytes(v.aval) for v in born)
         peak = max(peak, held + max(map(peak_bytes, children(eqn)), default=0))
         held -= sum(n_bytes(v.aval) for v in eqn.outvars if v in live)

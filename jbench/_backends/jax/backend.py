@@ -13,7 +13,7 @@ import numpy as np
 from jbench._backends.cache import DiskCache
 from jbench._backends.jax import context, details, matching, mechanism, open_parts, preview, sweeps
 from jbench._backends.jax.arm import TrackArm
-from jbench._backends.jax.engine import blas, chance
+from jbench._backends.jax.engine import blas, chance, hosts
 from jbench._backends.jax.engine.data import Data
 from jbench._backends.jax.engine.hardware import Hardware
 from jbench._backends.jax.engine.measures import UNDEFINED
@@ -22,6 +22,7 @@ from jbench._backends.jax.engine.program import SEEDS_PER_CALL
 from jbench._backends.jax.engine.runner import Runner, column
 from jbench._backends.jax.engine.stages import Output, Run
 from jbench._backends.jax.engine.store import Store
+from jbench._backends.jax.engine.training import Training
 from jbench._backends.jax.rivals import Challenger
 from jbench._backends.jax.trainer import Trainer
 from jbench._backends.protocol import (
@@ -48,10 +49,13 @@ from jbench._spec.signature import OF_TRAINING
 from jbench._spec.track import Track
 from jbench._stats.rows import SharedRows
 from jbench._support.errors import InputError, located, one_of, whole_number
+from jbench._support.machine import host_memory
 from jbench._support.modules import loading
 from jbench._support.progress import Progress
 
 _FEW_SETTINGS = 4
+_ROUND = 64  # an arm's runs in one round of a search on an accelerator
+_MOST_REMEMBERED = 2**30  # bytes of trained runs, in memory
 
 
 class JaxBackend(Backend):
@@ -98,13 +102,13 @@ class JaxBackend(Backend):
         self.task = context.task(self.data, self.metric)
         self.named = context.named(track, original, self.data, self.metric, self.trials)
         self.lrs = self.track.lrs
-        self.directions = {own.name: own.direction for own in (self.metric, *self.track.metrics)}
+        self.directions = {metric.name: metric.direction for metric in (self.metric, *self.track.metrics)}
         shared = self.track._shared_rows([])
         self.has_pilots = shared is None or shared.folds is None
         self._constant: Output | None = None
         self._constant_val: Output | None = None
         self._defined: set[int] = set()  # the seeds on whose validation set the metric has had a value
-        self._tunes_lightly = False
+        self._tunes_lightly, self._compiles_ahead = False, compiles_ahead
 
     def arm(self, name: str, idea: Any, grid: Any = None, metric_only: bool = False) -> TrackArm:
         """The baseline is traced at once, so that no code of an idea has run before it."""
@@ -122,17 +126,24 @@ class JaxBackend(Backend):
 
     def prepare(self, arms: Sequence[TrackArm], first: Sequence[Trial]) -> None:
         """Trace and check each arm, while those before it compile."""
-        if not self.data.hardware.is_accelerator:  # there it takes the width of the first training
+        is_accelerator = self.data.hardware.is_accelerator
+        if not is_accelerator:  # there it takes the width of the first training
             self._runner.warm([self.data.part("train")], Run(first[0].seed), SEEDS_PER_CALL)
-        baseline, uncached = arms[0], []
+        if is_accelerator or not self.data.store.disk:  # or the runs to be tested would be trained again
+            self.data.store.memory_limit = min(_MOST_REMEMBERED, host_memory() // 8)
+        baseline, uncached, widths = arms[0], [], {}
         is_large = any(len(arm.space.settings) > _FEW_SETTINGS for arm in arms)
-        self._tunes_lightly = is_large and not (self.data.hardware.is_accelerator or self.counts_runs)
+        self._tunes_lightly = is_large and not (is_accelerator or self.counts_runs)
+        is_searched = not (self.counts_runs or all(arm.space.lists_rates for arm in arms))
         for arm in arms:
             arm.prepare(arm.space.configs)
-            own = [trial for trial in first if trial.arm is arm]
-            arm.prepare([own[0].config])
-            if self.trainer.warm([self._validated(arm.pipeline(own[0].config)).val], own[0], len(own)):
-                uncached.append(own[0])
+            trials = [trial for trial in first if trial.arm is arm]
+            arm.prepare([trials[0].config])
+            pipeline = self._validated(arm.pipeline(trials[0].config))
+            n = max(len(trials), _ROUND if is_accelerator and is_searched else 0)
+            widths[pipeline.training] = pipeline.training.program.width_for(n)
+            if self.trainer.warm([pipeline.val], trials[0], n):
+                uncached.append(trials[0])
         traces = baseline.pipeline(baseline.space.configs[0]).traces
         traces.require_repeatable(after_ideas=True)
         prediction = traces.predict.out
@@ -147,6 +158,9 @@ class JaxBackend(Backend):
             open_parts.require_inherited(arm)
             arm.open_to_tuning = open_parts.of(arm) if has_grid and not is_kept else []
             self._check(arm, prediction)
+        if is_accelerator:
+            self.parallel_runs = self._most_runs(widths)
+        for arm in arms:
             arm.require_causal(arm.space.configs)
         for trial in uncached:
             wanted = self._test_outputs(trial.arm, trial.arm.pipeline(trial.config))
@@ -188,7 +202,7 @@ class JaxBackend(Backend):
         return scores
 
     def shared_rows(self, metric: str, seeds: Sequence[int]) -> SharedRows | None:
-        is_on_extra_set = any(own.name == metric and own.on for own in self.track.metrics)
+        is_on_extra_set = any(known.name == metric and known.on for known in self.track.metrics)
         return None if is_on_extra_set else self.track._shared_rows(seeds)
 
     def measure(self, baseline: Tested, idea: Tested) -> Measured:
@@ -240,19 +254,31 @@ class JaxBackend(Backend):
                     outputs.append(pipeline.checks)
                     claims = mechanism.claims(arm, config)
                     content += [(check.name, check.by_construction, claim) for check, claim in claims]
-                content += [describe.config(config), [own.key(Run(0, config)) for own in outputs if own]]
-                is_pure &= all(own.stage.pure for own in outputs if own)
+                content += [describe.config(config), [out.key(Run(0, config)) for out in outputs if out]]
+                is_pure &= all(out.stage.pure for out in outputs if out)
         return Fingerprint(content, is_pure)
 
     def cache_keys(self, arm: TrackArm) -> set[str]:
         return arm.cost.asked
+
+    def _most_runs(self, widths: Mapping[Training, int]) -> int:
+        """Of any arm, in one call. A backend that is not to train compiles nothing, and estimates it."""
+        most = min(
+            training.fit(width) if self._compiles_ahead else training.program.max_width
+            for training, width in widths.items()
+        )
+        return hosts.first_copy({"runs": most})["runs"]  # all hosts must make the same search
 
     def _validated(self, pipeline: Pipeline) -> Pipeline:
         """In a large grid few runs are tested, so it is quicker to train those again than to keep all."""
         return pipeline.scored_only if self._tunes_lightly else pipeline
 
     def _test_outputs(self, arm: TrackArm, pipeline: Pipeline) -> dict[str, Output | None]:
-        wanted: dict[str, Output | None] = {name: pipeline.training[name] for name in pipeline.training.out}
+        training = pipeline.training
+        wanted: dict[str, Output | None] = {name: training[name] for name in training.out}
+        del wanted["checkpoints"]
+        for step, score in zip(training.checkpoints, pipeline.validation_curve, strict=True):
+            wanted[f"val at {step}"] = score
         wanted |= {
             "val": pipeline.val,
             "test": pipeline.test,
@@ -294,11 +320,11 @@ class JaxBackend(Backend):
 
 def _as_asked(track: Track, metric: Any, budget: Mapping[str, int | None]) -> tuple[Track, Metric]:
     """The track with a call's budget and metric, and the metric that decides."""
-    own = {known.name: known for known in track.metrics}
-    if isinstance(metric, str) and one_of("metric", metric, own | NAMED) in own:
-        metric = own[metric]
+    listed = {known.name: known for known in track.metrics}
+    if isinstance(metric, str) and one_of("metric", metric, listed | NAMED) in listed:
+        metric = listed[metric]
     deciding = as_metric(metric or track.metrics[0])
     changes: dict[str, Any] = {name: value for name, value in budget.items() if value is not None}
-    if deciding not in own.values():
-        changes["metrics"] = (deciding, *(other for other in own.values() if other.name != deciding.name))
+    if deciding not in listed.values():
+        changes["metrics"] = (deciding, *(other for other in listed.values() if other.name != deciding.name))
     return track.replace(**changes), deciding

@@ -89,7 +89,8 @@ def _details(trainer: Trainer, tested: Tested, outside_numbers: int, may_train: 
         )
     progress = None
     if checkpoints := pipeline.training.checkpoints:
-        validation = np.c_[column(outputs, "progress"), column(outputs, "val")]
+        names = [f"val at {step}" for step in checkpoints]
+        validation = np.column_stack([column(outputs, name) for name in (*names, "val")])
         progress = ValidationCurves(np.array([*checkpoints, arm.steps]), list(validation))
     n_trainable = None
     if method.freezes:

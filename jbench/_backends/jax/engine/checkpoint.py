@@ -21,7 +21,7 @@ class Point(NamedTuple):
     step: np.ndarray
     state: Any
     losses: np.ndarray
-    progress: np.ndarray
+    at_checkpoints: list[Any]
     log: Log
 
 
@@ -40,13 +40,13 @@ class Checkpoints:
         if None in saved or len({int(leaves[0]) for leaves in saved if leaves}) > 1:
             return start
         return stack(
-            [jax.tree.unflatten(jax.tree.structure(start), own or []) for own in saved], len(start.step)
+            [jax.tree.unflatten(jax.tree.structure(start), leaves or []) for leaves in saved], len(start.step)
         )
 
     def offer(self, point: Point) -> None:
         if self._disk and time.monotonic() - self._saved_at >= EVERY_S:
-            for key, own in zip(self._keys, unstack(point, len(self._keys)), strict=True):
-                self._disk.put(key, jax.tree.leaves(own))
+            for key, of_run in zip(self._keys, unstack(point, len(self._keys)), strict=True):
+                self._disk.put(key, jax.tree.leaves(of_run))
             self._saved_at, self._exist = time.monotonic(), True
 
     def drop(self) -> None:

@@ -72,6 +72,10 @@ class Data:
         """With fresh data, the examples of one epoch."""
         return Output(self._stages[None], (part,), {"epoch": number})
 
+    def generated(self, keys: Keys, epoch: jax.Array) -> Batch:
+        """Inside a trace: the training examples of one epoch of fresh data."""
+        return self._stages[None].program.traced(keys=keys, hyper={"epoch": epoch})["train"]
+
     def batch(self, train: PyTree, rows: jax.Array) -> Batch:
         """Some rows of the training part, from the form in which it is stored."""
 

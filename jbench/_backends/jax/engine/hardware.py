@@ -36,6 +36,8 @@ _CPU_FAST_COMPILE = {
     "xla_cpu_use_fusion_emitters": False,
     "xla_cpu_parallel_codegen_split_count": 1,
 }
+# Without it a scatter, such as an embedding's gradient, adds in any order, and timings choose the kernels.
+_GPU_DETERMINISTIC = {"xla_gpu_deterministic_ops": True}
 
 
 @dataclasses.dataclass(eq=False)
@@ -46,7 +48,8 @@ class Hardware:
         devices: Runs are sharded over all of these.
         vmap: Whether a device vectorises its runs, or makes them one after another.
         is_accelerator: Whether one call should hold as many runs as fit.
-        threads: How many calls may be in flight. One XLA CPU call does not fill the cores.
+        threads: How many calls may be in flight. One XLA CPU call does not fill the cores. An accelerator
+            gets both arms' calls at once.
         memory: The bytes one call may use on one device.
         x64: The caller's 64-bit setting, which other threads do not inherit.
         disk: Where compiled programs are kept.
@@ -81,7 +84,7 @@ class Hardware:
             devices,
             vmap,
             is_accelerator,
-            1 if is_accelerator else cores(),
+            2 if is_accelerator else cores(),
             _memory(devices),
             jax.config.jax_enable_x64,
             disk,
@@ -110,7 +113,7 @@ class Hardware:
     def options(self, quick: bool, convolves: bool = False) -> dict[str, Any]:
         """Compiler options: `quick` trades running speed for compilation speed."""
         if self.platform != "cpu":
-            return {}
+            return _GPU_DETERMINISTIC if self.platform == "gpu" else {}
         return _CPU_FAST_COMPILE if quick else _CPU_FAST_RUN | (_CPU_CONVOLUTIONS if convolves else {})
 
     @contextlib.contextmanager

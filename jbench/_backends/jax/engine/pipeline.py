@@ -13,7 +13,7 @@ from jbench._backends.jax.engine import leaks, measures
 from jbench._backends.jax.engine.data import Data
 from jbench._backends.jax.engine.stages import Chunk, Hyper, Output, Run, Stage, shapes_of
 from jbench._backends.jax.engine.traces import Traces
-from jbench._backends.jax.engine.training import Training, Untrained
+from jbench._backends.jax.engine.training import Training, TrainingPrograms, Untrained
 from jbench._backends.jax.training.target_scaling import unscaled
 from jbench._data.batch import Batch, PyTree
 from jbench._data.keys import Keys
@@ -34,6 +34,7 @@ class Pipeline:
             is left out, since it would keep the run from being cached.
         stages: The trainings that come before it.
         is_probed: Whether its steps log `probes` in place of the learner's values.
+        original: The pipeline of another length whose programs it uses.
     """
 
     traces: Traces
@@ -41,6 +42,7 @@ class Pipeline:
     watched: bool = False
     stages: Sequence["Pipeline"] = ()
     is_probed: bool = False
+    original: "Pipeline | None" = None
 
     @property
     def data(self) -> Data:
@@ -48,7 +50,7 @@ class Pipeline:
 
     def with_steps(self, steps: int) -> "Pipeline":
         """The same programs for runs of this length, with no validation curve."""
-        return Pipeline(self.traces, steps, stages=self.stages)
+        return Pipeline(self.traces, steps, stages=self.stages, original=self)
 
     @functools.cached_property
     def scored_only(self) -> "Pipeline":
@@ -67,23 +69,26 @@ class Pipeline:
 
     @functools.cached_property
     def training(self) -> Training:
-        watch = (
-            (self.traces.scorer, self.data.part("val", self.traces.metric.on))
-            if self.watched and self.traces.scorer.pure
-            else None
-        )
-        inputs = {
-            "state": Output(self.traces.initial),
-            "train": self.data.part("train"),
-            **self.traces.fixed.inputs,
-        }
-        step = self.traces.probed_step if self.is_probed else self.traces.logged_step
-        return Training(self.data, self.traces.cost, step, self.traces.finish, inputs, self.steps, watch)
+        if self.original:
+            return Training(self.original.training.parts, self.steps, self.watched)
+        traces, watch = self.traces, None
+        if self.watched and traces.scorer.pure:
+            watch = traces.scorer, self.data.part("val", traces.metric.on)
+        inputs = {"state": Output(traces.initial), "train": self.data.part("train"), **traces.fixed.inputs}
+        step = traces.probed_step if self.is_probed else traces.logged_step
+        programs = TrainingPrograms(self.data, traces.cost, step, traces.finish, inputs, self.steps, watch)
+        return Training(programs, self.steps, self.watched)
 
     @functools.cached_property
     def val(self) -> Output:
-        inputs = {"state": self.training["state"], "batch": self.data.part("val", self.traces.metric.on)}
-        return Output(Stage(self.data.store, [self.traces.scorer], inputs | self.traces.fixed.inputs))
+        return self._validated(self.training["state"])
+
+    @functools.cached_property
+    def validation_curve(self) -> list[Output]:
+        """The validation score at each of the training's checkpoints."""
+        training = self.training
+        entries = [Output(training, ("checkpoints", i)) for i in range(len(training.checkpoints))]
+        return list(map(self._validated, entries)) if training.keeps_snapshots else entries
 
     @functools.cached_property
     def test(self) -> Output:
@@ -224,6 +229,10 @@ class Pipeline:
 
         test = self.data.part("test")
         return self._measured("checks", self.traces.on_trained("model", found, batch=test), batch=test)
+
+    def _validated(self, state: Output) -> Output:
+        inputs = {"state": state, "batch": self.data.part("val", self.traces.metric.on)}
+        return Output(Stage(self.data.store, [self.traces.scorer], inputs | self.traces.fixed.inputs))
 
     def _measured(self, name: str, traced: Traced, **inputs: Output) -> Output:
         return Output(self.traces.stage(name, traced, {"state": self.training["state"], **inputs}))

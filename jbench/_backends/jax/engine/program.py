@@ -17,7 +17,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jbench._backends.jax.engine import executables
-from jbench._backends.jax.engine.hardware import Hardware, compile_with
+from jbench._backends.jax.engine.hardware import Hardware, compile_with, is_out_of_memory
 from jbench._data.batch import PyTree
 from jbench._jaxpr import convolutions, properties, rewriting
 from jbench._jaxpr.fingerprint import fingerprint
@@ -35,6 +35,10 @@ _MOST_LOOPED = 1e8  # the effort of a run's program
 # that each seed needs once, eight times.
 _QUICK_WORK = collections.defaultdict(lambda: 1e8, train=0, scales=2e9, secondary=2e9, checks=2e9)
 _MOST_PADDED = 256 * 2**20  # bytes a run: on an accelerator, calls of larger runs are hardly padded
+_MOST_RUNS = 4096  # of a call, on each device
+# The estimate knows no fusion. So an accelerator's compiler is asked about calls of up to this many times its
+# memory by the estimate, and decides.
+_OVERESTIMATE = 8
 # XLA's CPU pool deadlocks once all its threads wait for it, so programs that can wait run one at a time.
 _pool_waiters = threading.Lock()
 
@@ -106,10 +110,11 @@ class Program:
         self._needs: dict[int, int] = {}
         self._lock = threading.RLock()
         self._io_bytes = properties.n_bytes((traced.select(traced.inputs), traced.out))
-        if self._io_bytes + properties.n_bytes(traced.consts) > hardware.memory:
-            raise self.too_large(self._io_bytes + properties.n_bytes(traced.consts))
-        self.max_width = self._fitting_width() if self.batched else 1
-        if hardware.is_accelerator and self.bytes_for(len(self.devices)) > _MOST_PADDED:
+        self._const_bytes = properties.n_bytes(traced.consts)  # all runs of a call share them
+        if self._io_bytes + self._const_bytes > hardware.memory:
+            raise self.too_large(self._io_bytes + self._const_bytes)
+        self.max_width = self._estimated_width() if self.batched else 1
+        if hardware.is_accelerator and self._estimate(1) - self._const_bytes > _MOST_PADDED:
             hardware.pads = False
 
     @functools.cached_property
@@ -126,11 +131,11 @@ class Program:
             text = self.lower(self._usual_width, 1).as_text()
             return hashlib.sha256(text.encode()).digest()
 
-        if not (self.pure and (own := fingerprint(self.traced.jaxpr))):
+        if not (self.pure and (name := fingerprint(self.traced.jaxpr))):
             return of_text()
         layout = self.name, self.batched, self.shared, self.traced.paths
         return executables.text_digest(
-            self.hardware.disk, digest((VERSION, self.hardware.identity, own, layout)), of_text
+            self.hardware.disk, digest((VERSION, self.hardware.identity, name, layout)), of_text
         )
 
     def width_for(self, n: int) -> int:
@@ -148,16 +153,40 @@ class Program:
         return width
 
     def narrow(self, width: int) -> None:
-        """After running out of memory at `width`: halve it, or give up if it was one run a device."""
+        """After running out of memory at `width`: halve it or less, or give up if it was one run a device."""
         if width <= len(self.devices):
             raise self.too_large(max(self._needs.get(width, 0), self._io_bytes))
-        self.max_width = min(self.max_width, self._rounded(width // 2, down=True))
+        fitting = self._runs_that_fit(width, 0) if width in self._needs else width
+        self.max_width = min(self.max_width, self._rounded(width // 2, down=True), fitting)
+
+    def fits(self, width: int) -> bool:
+        """Whether the compiler's figure allows a call of this width. If not, its calls become narrower."""
+        if width > self.max_width:
+            return False
+        try:
+            self.require_memory(width)
+        except Exception as error:  # a GPU's compiler allocates buffers too
+            if not is_out_of_memory(error):
+                raise
+            self.narrow(width)
+        return width <= self.max_width
+
+    def fit(self, width: int, beside: int) -> None:
+        """Set `max_width` by the compiler's figure near `width`, with room for `beside` more bytes a run."""
+        while not self.fits(width := min(width, self.max_width)):
+            pass
+        self.max_width = self._runs_that_fit(width, beside)
 
     def require_fit(self) -> None:
         """Refuse now what a call would refuse later. It compiles only if the estimate is too large."""
         width = len(self.devices)
         if self.bytes_for(width) > self.hardware.memory and self._need(width) > self.hardware.memory:
             raise self.too_large(self._need(width))
+
+    def require_memory(self, width: int) -> None:
+        """Raise before a call that is too large, because a CPU that runs out kills the process."""
+        if self._need(width) > self.hardware.memory:
+            raise MemoryError
 
     def too_large(self, size: int) -> InputError:
         return InputError(
@@ -173,8 +202,8 @@ class Program:
         mapped = [path[0] not in self.shared for path in traced.paths]
 
         def many(consts: list[Any], each: list[Any], common: list[Any]) -> list[Any]:
-            def one(own: list[Any]) -> list[Any]:
-                sources = {True: iter(own), False: iter(common)}
+            def one(of_run: list[Any]) -> list[Any]:
+                sources = {True: iter(of_run), False: iter(common)}
                 leaves = [next(sources[is_mapped]) for is_mapped in mapped]
                 return (
                     rewriting.evaluate(traced.jaxpr, *consts, *leaves)
@@ -228,12 +257,11 @@ class Program:
             return np.asarray(self(depth, inputs))[:n]
         leaves, width = list(map(np.asarray, self.traced.select(inputs))), self.width_for(n)
         rows = (np.arange(start, start + width).clip(max=n - 1) for start in range(0, n, width))
-        return np.concatenate([self._call(width, [leaf[own] for leaf in leaves])[0] for own in rows])[:n]
+        return np.concatenate([self._call(width, [leaf[part] for leaf in leaves])[0] for part in rows])[:n]
 
     def _call(self, width: int, leaves: list[Any]) -> list[Any]:
         executable = self.executable(width)
-        if self._need(width) > self.hardware.memory:
-            raise MemoryError  # said now, because a CPU that runs out kills the process
+        self.require_memory(width)
         with self._exclusive:
             start = time.perf_counter()
             out = jax.block_until_ready(executable(self._consts, *self._partition(leaves)))
@@ -252,9 +280,19 @@ class Program:
         return jax.device_put(tree, self._shardings(len(self.devices))[0])
 
     def bytes_for(self, width: int) -> int:
-        """An estimate of one device's memory in a call of this width."""
-        runs = width // len(self.devices)
-        return 2 * runs * self._io_bytes + (runs if self.vmap else 1) * self._scratch_bytes
+        """One device's memory in a call of this width: the compiler's figure if known, else an estimate."""
+        return self._needs.get(width) or self._estimate(width // len(self.devices))
+
+    def _estimate(self, runs: int) -> int:
+        return (
+            self._const_bytes + 2 * runs * self._io_bytes + (runs if self.vmap else 1) * self._scratch_bytes
+        )
+
+    def _runs_that_fit(self, width: int, beside: int) -> int:
+        """The widest call, a power of 2 on each device, if each run needs what it does at `width`."""
+        per_run = max(1, self._needs[width] - self._const_bytes) / (width // len(self.devices)) + beside
+        runs = min(_MOST_RUNS, max(1, int((self.hardware.memory - self._const_bytes) / per_run)))
+        return len(self.devices) << (runs.bit_length() - 1)
 
     @functools.cached_property
     def _usual_width(self) -> int:
@@ -271,7 +309,7 @@ class Program:
 
     @functools.cached_property
     def _consts(self) -> list[Any]:
-        uploads, names = self.hardware.uploads, [(own, self.devices) for own in self._const_digests]
+        uploads, names = self.hardware.uploads, [(content, self.devices) for content in self._const_digests]
         for name, const in zip(names, self.traced.consts, strict=True):
             if name not in uploads:
                 uploads[name] = jax.device_put(const, self._shardings(len(self.devices))[1])
@@ -291,11 +329,12 @@ class Program:
             executables.save(disk, key, lowered, compiled)
         return compiled
 
-    def _fitting_width(self) -> int:
-        width = 4096 * len(self.devices)
-        while width > len(self.devices) and self.bytes_for(width) > self.hardware.memory:
-            width //= 2
-        return width
+    def _estimated_width(self) -> int:
+        runs, memory = _MOST_RUNS, self.hardware.memory
+        allowed = memory * (_OVERESTIMATE if self.hardware.is_accelerator else 1)
+        while runs > 1 and (self._estimate(runs) > allowed or runs * self._io_bytes > memory):
+            runs //= 2
+        return runs * len(self.devices)
 
     def _rounded(self, width: int, down: bool = False) -> int:
         n = len(self.devices)

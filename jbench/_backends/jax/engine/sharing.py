@@ -40,7 +40,7 @@ class SharingLoop(OpenLoop):
         common: The program of the first.
     """
 
-    def __init__(self, data: Data, step: Traced, split: Split, total: int, watched: bool, cost: Cost) -> None:
+    def __init__(self, data: Data, step: Traced, split: Split, cost: Cost) -> None:
         def carried(state: PyTree) -> list[Any]:
             return list(itertools.compress(jax.tree.leaves(freeze(state)), split.is_common))
 
@@ -52,22 +52,32 @@ class SharingLoop(OpenLoop):
             common = Traced(common_step, **step.inputs)
             rest = Traced(split.rest, handed=common.out[1], **step.inputs)
         most_steps = min(_MOST_STEPS, int(FIRST_CALL_WORK / 4 / step.effort))
-        super().__init__(data, rest, total, watched, most_steps, by_step=["handed"])
+        super().__init__(data, rest, most_steps, by_step=["handed"])
 
         def loop(state: PyTree, train: PyTree, rows: Any, start: Any, count: Any, **others: PyTree) -> PyTree:
             def body(i: jax.Array, both: tuple[list[Any], PyTree]) -> tuple[list[Any], PyTree]:
                 now, batch = _with_leaves(state, split.is_common, both[0]), data.batch(train, rows[i])
                 following, handed = common(state=now, batch=batch, index=start + i, **others)
-                return following, jax.tree.map(lambda all_, own: all_.at[i].set(own), both[1], freeze(handed))
+                return following, jax.tree.map(
+                    lambda steps, one: steps.at[i].set(one), both[1], freeze(handed)
+                )
 
             empty = jax.tree.map(jnp.zeros_like, self._for_each_step(common.out[1]))
             return jax.lax.fori_loop(np.int32(0), count, body, (carried(state), empty))[1]
 
-        traced = traced_loop(loop, data, step, rows=self._rows, count=INDEX)
+        traced = traced_loop(loop, data, step, rows=self._rows, start=INDEX, count=INDEX)
         self.common = Program("train", traced, data.hardware, cost, shared=self.shared)
 
-    def driver(self, train: Program, width: int, seeds: Sequence[int], inputs: dict[str, PyTree]) -> Advance:
-        steps = self._steps(width, seeds)
+    def driver(
+        self,
+        train: Program,
+        width: int,
+        seeds: Sequence[int],
+        inputs: dict[str, PyTree],
+        total: int,
+        checkpoints: Sequence[int],
+    ) -> Advance:
+        steps = self._steps(width, seeds, total)
         unchanging = self._digests(inputs)
 
         def advance(state: PyTree, start: int, stop: int, is_live: np.ndarray) -> Advanced:

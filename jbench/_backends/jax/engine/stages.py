@@ -21,6 +21,7 @@ from jbench._backends.jax.engine.program import Program, stack, unstack
 from jbench._backends.jax.engine.store import Leaves, Store
 from jbench._data.batch import PyTree
 from jbench._data.keys import stacked_keys
+from jbench._jaxpr.properties import n_bytes
 from jbench._support.files import digest
 
 Hyper = Mapping[str, Any]
@@ -69,8 +70,8 @@ class Output:
         return functools.reduce(operator.getitem, self.path, self.stage.out)
 
     def stacked(self, runs: Sequence[Run], width: int, chunk: Chunk) -> PyTree:
-        """The input of one call."""
-        if not self.stage.stays_on_device:
+        """The input of one call. A stage that needs narrower calls is made in those, through the host."""
+        if not (self.stage.stays_on_device and self.stage.program.fits(width)):
             return stack(self.get(runs, chunk), width)
         whole = self.stage.on_device(list(map(self._redirected, runs)), width, chunk)
         return functools.reduce(operator.getitem, self.path, whole)
@@ -168,6 +169,19 @@ class Stage:
         if chunk.on_device.get(self, (None,))[0] != wanted:
             chunk.on_device[self] = wanted, self._call(runs, width, chunk)
         return chunk.on_device[self][1]
+
+    def fit(self, width: int) -> int:
+        """Size its calls by the compiler's figures at `width`, and give the most runs that one can hold."""
+        held = sum(n_bytes(stage.out) for stage in self._on_device_before())
+        for program in self.programs:
+            program.fit(width, held)
+        self.program.max_width = min(program.max_width for program in self.programs)
+        return self.program.max_width
+
+    def _on_device_before(self) -> set["Stage"]:
+        """The stages that are made on the device for each of its calls, and stay there meanwhile."""
+        direct = {given.stage for given in self.inputs.values() if given.stage.stays_on_device}
+        return direct.union(*(stage._on_device_before() for stage in direct))
 
     def compute(self, width: int, runs: Sequence[Run], inputs: dict[str, PyTree], chunk: Chunk) -> PyTree:
         return self.program(width, inputs)

@@ -17,7 +17,7 @@ class Store:
     """One experiment's values: recent ones in memory, the rest on disk, and who is making which."""
 
     def __init__(self, disk: DiskCache | None) -> None:
-        self.disk = disk
+        self.disk, self.memory_limit = disk, _MEMORY_BYTES
         self._recent: collections.OrderedDict[str, Leaves] = collections.OrderedDict()
         self._size = 0
         self._making: dict[str, Future[Leaves]] = {}
@@ -42,7 +42,7 @@ class Store:
         with self._lock:
             self._recent[key] = leaves
             self._size += sum(leaf.nbytes + 200 for leaf in leaves)
-            while self._size > _MEMORY_BYTES:
+            while self._size > self.memory_limit:
                 self._size -= sum(leaf.nbytes + 200 for leaf in self._recent.popitem(last=False)[1])
             self._making.pop(key).set_result(leaves)
 
