@@ -1,6 +1,7 @@
 """A name for a traced program that holds within one version of JAX, and costs far less than lowering it."""
 
 import enum
+import functools
 import hashlib
 from collections.abc import Iterator
 from typing import Any
@@ -36,11 +37,11 @@ def _items(closed: Jaxpr) -> Iterator[str]:
 
     def name(atom: Any) -> str:
         if isinstance(atom, Literal):
-            return f"{atom.aval!r}={digest(atom.val).hex()}"
+            return f"{_text(atom.aval)}={digest(atom.val).hex()}"
         return (
             str(numbers[atom])
             if atom in numbers
-            else f"{numbers.setdefault(atom, len(numbers))}:{atom.aval!r}"
+            else f"{numbers.setdefault(atom, len(numbers))}:{_text(atom.aval)}"
         )
 
     yield repr([list(map(digest, getattr(closed, "consts", ()))), [*map(name, jaxpr.constvars)]])
@@ -53,6 +54,11 @@ def _items(closed: Jaxpr) -> Iterator[str]:
             yield key
             yield from _parameter(eqn.params[key])
     yield repr([*map(name, jaxpr.outvars)])
+
+
+@functools.lru_cache(maxsize=4096)
+def _text(aval: Any) -> str:
+    return repr(aval)
 
 
 def _parameter(value: Any) -> Iterator[str]:

@@ -195,7 +195,7 @@ class JaxBackend(Backend):
         for trial, outputs in zip(trials, self.trainer.test(trials, self._test_outputs), strict=True):
             if outputs["test"] == UNDEFINED:
                 raise self._undefined("test", trial.seed)
-            by_metric = {self.metric.name: outputs["test"], **outputs.get("secondary", {})}
+            by_metric = {**outputs.get("all_scores", {}), self.metric.name: outputs["test"]}
             by_metric = {name: score for name, score in by_metric.items() if score != UNDEFINED}
             unavailable = trial.arm.pipeline(trial.config).traces.unavailable
             scores.append(Scores(by_metric, outputs.get("left_out", {}), unavailable))
@@ -249,7 +249,7 @@ class JaxBackend(Backend):
             content += [space.is_given, sorted(space.given_lrs), space.lists_rates, arm.open_to_tuning]
             for config in space.configs:
                 pipeline = arm.pipeline(config)
-                outputs = [pipeline.val, pipeline.test, pipeline.secondary, self._constant]
+                outputs = [pipeline.val, pipeline.test, pipeline.all_scores, self._constant]
                 if arm.name != "baseline":
                     outputs.append(pipeline.checks)
                     claims = mechanism.claims(arm, config)
@@ -288,8 +288,10 @@ class JaxBackend(Backend):
         if arm.name == "baseline":
             wanted |= {"constant": self._constant, "untrained": pipeline.untrained}
         if not arm.metric_only:
+            if (scores := pipeline.all_scores) and scores.stage.pure:  # one prediction serves all metrics
+                wanted["test"] = scores.stage[self.metric.name]
             wanted |= {
-                "secondary": pipeline.secondary,
+                "all_scores": scores,
                 "leaks": pipeline.leaks,
                 "first_state": pipeline.first_state,
                 "checks": None if arm.name == "baseline" else pipeline.checks,

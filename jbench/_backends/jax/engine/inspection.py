@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jbench._data.batch import Batch, Masked, PyTree, unmasked
 from jbench._support.errors import InputError
@@ -21,15 +22,18 @@ def facts(parts: Mapping[str, Batch]) -> dict[str, Any]:
 
     return {
         "parts": {name: of_part(batch) for name, batch in parts.items()},
-        "mark": jax.tree.map(_mark, parts),
+        "checksum": jax.tree.map(_checksum, parts),
     }
 
 
-def _mark(array: jax.Array) -> jax.Array:
-    """A checksum, in which the order of the values counts."""
-    bits = jax.lax.bitcast_convert_type(array.real.astype(np.float32), np.uint32).ravel()
-    bits = jnp.where(bits << 1 == 0, np.uint32(0), bits)  # -0.0 is 0.0
-    return jnp.sum((bits ^ (bits >> 16)) * (2 * jnp.arange(bits.size, dtype=np.uint32) + 1), dtype=np.uint32)
+def _checksum(array: jax.Array) -> jax.Array:
+    """The order of the values counts. It is written in `lax`, which is much quicker to trace."""
+    values = lax.convert_element_type(lax.real(array) if jnp.iscomplexobj(array) else array, np.float32)
+    bits = lax.reshape(lax.bitcast_convert_type(values, np.uint32), (array.size,))
+    is_zero = lax.eq(lax.shift_left(bits, np.uint32(1)), np.uint32(0))  # -0.0 is 0.0
+    mixed = lax.bitwise_xor(bits, lax.shift_right_logical(bits, np.uint32(16)))
+    odd = lax.add(lax.mul(lax.iota(np.uint32, array.size), np.uint32(2)), np.uint32(1))
+    return lax.reduce_sum(lax.select(is_zero, lax.full_like(bits, 0), lax.mul(mixed, odd)), [0])
 
 
 def ignores_key(track: str) -> InputError:
@@ -48,23 +52,24 @@ class Inspector:
 
     def __call__(self, seeds: Sequence[int], stacked: PyTree) -> None:
         found = jax.device_get(stacked)
-        for part, own in sorted(found["parts"].items(), key=lambda item: item[0] != "train"):
-            for path, is_finite in jax.tree.leaves_with_path(own["finite"]):
+        for part, of_part in sorted(found["parts"].items(), key=lambda item: item[0] != "train"):
+            for path, is_finite in jax.tree.leaves_with_path(of_part["finite"]):
                 fault = f"{part}{jax.tree_util.keystr(path)} holds NaN or infinity."
                 self._require(seeds, is_finite, f"{fault} Fix the generator so that every value is finite.")
             fault = f"the mask of {part} is false everywhere. It is true where a target counts."
-            self._require(seeds, own.get("counts", True), fault)
-            if self._n_classes and "labels" in own:
-                (low, high), n = own["labels"], self._n_classes
+            self._require(seeds, of_part.get("counts", True), fault)
+            if self._n_classes and "labels" in of_part:
+                (low, high), n = of_part["labels"], self._n_classes
                 self._require(
                     seeds,
                     (low >= 0) & (high < n),
                     f"labels out of range. They run from {low.min()} to {high.max()}, and the baseline's {n} "
                     f"logits cover 0 to {n - 1}. To leave some out, return jbench.Masked(labels, mask).",
                 )
-        for seed, mark in zip(seeds, np.stack(jax.tree.leaves(found["mark"]), 1).tolist(), strict=False):
-            self._first = self._first or (seed, mark)
-            if self._first[0] != seed and self._first[1] == mark:
+        checksums = np.stack(jax.tree.leaves(found["checksum"]), 1).tolist()
+        for seed, checksum in zip(seeds, checksums, strict=False):
+            self._first = self._first or (seed, checksum)
+            if self._first[0] != seed and self._first[1] == checksum:
                 raise ignores_key(self._track)
 
     def _require(self, seeds: Sequence[int], holds: Any, fault: str) -> None:

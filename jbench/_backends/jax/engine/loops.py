@@ -108,11 +108,19 @@ class OpenLoop:
 
     def _steps(self, width: int, seeds: Sequence[int], total: int) -> Callable[..., dict[str, Any]]:
         """A function that gives the inputs which say what steps a call takes, and on which rows."""
-        orders = {seed: order.Order(seed, self._data.track.n_train, self._data.batch_size) for seed in seeds}
+        sizes = self._data.track.n_train, self._data.batch_size
+        orders = {seed: order.Order(seed, *sizes) for seed in seeds}
+
+        def rows_of(seed: int, start: int, count: int) -> np.ndarray:
+            """A seed's other runs take the same rows."""
+            key = f"rows {seed} {sizes} {start} {count}"
+            return self._data.store.once(
+                key, lambda: [orders[seed].rows(start, count).astype(self._row_type)]
+            )[0]
 
         def steps(start: int, count: int, is_live: np.ndarray) -> dict[str, Any]:
             rows = np.zeros((width, *self._rows.shape), self._row_type)
-            rows[:, :count] = stack([orders[seed].rows(start, count) for seed in seeds], width)
+            rows[:, :count] = stack([rows_of(seed, start, count) for seed in seeds], width)
             counts = count if "count" in self.shared else np.where(is_live, count, 0)
             where = {"start": start, "count": counts, "total": total}
             return {name: np.int32(value) for name, value in where.items()} | {"rows": rows}

@@ -96,12 +96,10 @@ class Pipeline:
         return Output(Stage(self.data.store, [self.traces.tester], inputs | self.traces.fixed.inputs))
 
     @functools.cached_property
-    def secondary(self) -> Output | None:
-        return (
-            self._measured("secondary", self.traces.scores, **self.traces.secondary_sets)
-            if self.traces.scores.out
-            else None
-        )
+    def all_scores(self) -> Output | None:
+        """The test score of each metric by name, if there are several."""
+        traces = self.traces
+        return self._measured("secondary", traces.scores, **traces.test_sets) if traces.scores.out else None
 
     @functools.cached_property
     def checks(self) -> Output | None:

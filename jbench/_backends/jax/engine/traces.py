@@ -150,21 +150,23 @@ class Traces:
 
     @functools.cached_property
     def scores(self) -> Traced:
-        """The secondary metrics."""
+        """All the metrics, if there are several. Those on one set share its prediction."""
 
         def scores(learner: Learner, keys: Keys, state: PyTree, **sets: Batch) -> dict[str, Any]:
-            found = {}
-            for metric in self.secondary_metrics:
+            found, predictions = {}, {}
+            for metric in self._all_metrics:
                 try:
                     trained = learner._trained(state, sets[f"test {metric.on}"], keys["eval"])
-                    found[metric.name] = measures.score(self.owner, metric, trained)
+                    if metric.on not in predictions:
+                        predictions[metric.on] = trained.predict(trained.batch.x)
+                    found[metric.name] = measures.score(self.owner, metric, trained, predictions[metric.on])
                 except (InputError, UserCodeError) as error:
                     if metric.on is None:
                         raise
                     self.unavailable[metric.name] = str(error).splitlines()[0]
             return found
 
-        return self.on_trained("predict", scores, **self.secondary_sets)
+        return self.on_trained("predict", scores, **self.test_sets)
 
     @functools.cached_property
     def measure(self) -> Traced:
@@ -235,8 +237,12 @@ class Traces:
         )
 
     @property
-    def secondary_sets(self) -> dict[str, Output]:
-        return {f"test {metric.on}": self.data.part("test", metric.on) for metric in self.secondary_metrics}
+    def test_sets(self) -> dict[str, Output]:
+        return {f"test {metric.on}": self.data.part("test", metric.on) for metric in self._all_metrics}
+
+    @property
+    def _all_metrics(self) -> list[Metric]:
+        return [self.metric, *self.secondary_metrics] if self.secondary_metrics else []
 
     def _score(self, part: str) -> Traced:
         def score(learner: Learner, keys: Keys, state: PyTree, batch: Batch) -> jax.Array:
