@@ -19,4 +19,6 @@ def is_formula(array: Any) -> bool:
         return True
     flat = values.ravel()
     scales = [flat, np.log(flat)] if flat.min() > 0 else [flat]
-    return any(np.ptp(np.diff(own)) <= 1e-4 * np.abs(own).max() / min(len(own), 100) for own in scales)
+    return any(
+        np.ptp(np.diff(scaled)) <= 1e-4 * np.abs(scaled).max() / min(len(scaled), 100) for scaled in scales
+    )

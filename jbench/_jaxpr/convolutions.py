@@ -109,7 +109,7 @@ def _patched(x: jax.Array, w: jax.Array, axes: Sequence[_Axis], einsum: Callable
     n, features, sizes = len(x), w.shape[-1], [axis.size for axis in axes]
     if _is_by_tap(axes):
         return einsum("...p,pf->...f", jnp.concatenate(_windows(x, axes, True), -1), w.reshape(-1, features))
-    patches = jnp.stack([own.reshape(n, -1) for own in _windows(x, axes, False)], 1)
+    patches = jnp.stack([window.reshape(n, -1) for window in _windows(x, axes, False)], 1)
     return einsum("nop,pf->nof", patches, w.reshape(-1, features)).reshape(n, *sizes, features)
 
 
@@ -134,13 +134,15 @@ def _grouped(
     if _is_by_tap(axes):
         pairs = zip(_windows(x, axes, True), w, strict=True)
         if x.shape[-2] == 1:
-            y = sum(own[..., 0, :, None] * jnp.expand_dims(tap[0], range(x.ndim - 2)) for own, tap in pairs)
+            y = sum(
+                window[..., 0, :, None] * jnp.expand_dims(tap[0], range(x.ndim - 2)) for window, tap in pairs
+            )
         else:
-            y = sum(einsum("...cg,cgf->...gf", own, tap) for own, tap in pairs)
+            y = sum(einsum("...cg,cgf->...gf", window, tap) for window, tap in pairs)
     else:
-        flat = (own.reshape(len(x), *w.shape[:3]) for own in _windows(x, axes, False))
+        flat = (window.reshape(len(x), *w.shape[:3]) for window in _windows(x, axes, False))
         if len(x) == 1:
-            y = jnp.stack([(own[..., None] * w[None]).sum((1, 2)) for own in flat], 1)
+            y = jnp.stack([(window[..., None] * w[None]).sum((1, 2)) for window in flat], 1)
         else:
-            y = jnp.stack([einsum("nkcg,kcgf->ngf", own, w) for own in flat], 1)
+            y = jnp.stack([einsum("nkcg,kcgf->ngf", window, w) for window in flat], 1)
     return jnp.reshape(y, (len(x), *sizes, -1))

@@ -16,13 +16,13 @@ class Mode(NamedTuple):
     """What a model is told besides its input.
 
     Attributes:
-        is_settling: Whether each BatchNorm is to keep this batch's statistics, and not a running average.
+        is_recalibrating: Whether each BatchNorm is to keep this batch's statistics, and not a running average.
     """
 
     train: bool
     key: jax.Array
     fitted: dict[str, Any]
-    is_settling: bool = False
+    is_recalibrating: bool = False
 
     @property
     def flags(self) -> dict[str, bool]:
@@ -31,7 +31,7 @@ class Mode(NamedTuple):
 
     def momentum_for(self, momentum: Any) -> Any:
         """A BatchNorm whose own momentum is 1 was meant to keep its statistics."""
-        return 1.0 * (momentum == 1) if self.is_settling else momentum
+        return 1.0 * (momentum == 1) if self.is_recalibrating else momentum
 
     def arguments(self, fn: Callable[..., Any], besides: Collection[str] = (), **more: Any) -> dict[str, Any]:
         """Those of the mode flags, `fitted` and `more` that `fn` takes."""

@@ -58,8 +58,8 @@ def _in_mode(layer: Any, mode: Mode) -> Any:
     if isinstance(layer, eqx.nn.Dropout) and not mode.train:
         return eqx.nn.Dropout(0)
     if isinstance(layer, eqx.nn.BatchNorm):
-        # Settled statistics need no correction for their start, so scoring takes the same momentum.
-        settled = mode._replace(is_settling=mode.is_settling or not mode.train)
+        # Recalibrated statistics need no correction for their start, so scoring takes the same momentum.
+        recalibrated = mode._replace(is_recalibrating=mode.is_recalibrating or not mode.train)
         layer = copy.copy(layer)
-        internals.set_field(layer, "momentum", settled.momentum_for(layer.momentum))
+        internals.set_field(layer, "momentum", recalibrated.momentum_for(layer.momentum))
     return layer

@@ -29,7 +29,7 @@ class OneVsRest(NamedTuple):
         if is_exclusive:
             losses.check_labels(logits, labels)
             parts[0] = logits - logits[..., ::-1] if n == 2 else _log_odds(logits)
-            parts[1:] = (jax.nn.one_hot(own, n, dtype=bool) for own in (labels, logits.argmax(-1)))
+            parts[1:] = (jax.nn.one_hot(classes, n, dtype=bool) for classes in (labels, logits.argmax(-1)))
         log_odds, is_true, is_predicted, weights = (
             a.reshape(-1, n).T for a in (*parts, weights_of(y, logits.shape))
         )
@@ -55,7 +55,9 @@ def auroc(found: OneVsRest) -> jax.Array:
 
 def average_precision(found: OneVsRest) -> jax.Array:
     def area(scores: jax.Array, positive: jax.Array, negative: jax.Array) -> jax.Array:
-        hits, retrieved = (_weight_below(-scores, own, "right") for own in (positive, positive + negative))
+        hits, retrieved = (
+            _weight_below(-scores, weights, "right") for weights in (positive, positive + negative)
+        )
         return jnp.where(positive > 0, positive * hits / retrieved, 0).sum() / positive.sum()
 
     return found.macro(area)

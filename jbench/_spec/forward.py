@@ -19,7 +19,7 @@ from jbench._spec.learner import Learner, Shapes
 from jbench._spec.recipe import Recipe
 from jbench._support.errors import InputError, blame
 
-PREPARE, INIT, STEPS, STATE, SETTLE, SIZE = range(6)  # branches of the idea's key
+PREPARE, INIT, STEPS, STATE, RECALIBRATE, SIZE = range(6)  # branches of the idea's key
 State = dict[str, PyTree]
 
 
@@ -73,7 +73,7 @@ class Forward:
             state["fitted"],
             batch,
             key,
-            state["own"],
+            state["recipe_state"],
             predict_with,
             aux,
         )
@@ -136,7 +136,7 @@ def prediction_shape(baseline: Recipe | Learner, n: int) -> PyTree:
                 return method._trained(method.finish(method.init(key, batch), batch), batch, key)
         recipe = method.replace(_shapes=Shapes(lambda: spec))
         forward = Forward(recipe, "baseline", dict.fromkeys(("init", "idea", "eval"), key))
-        return forward.show(forward.init_model(key, batch) | {"own": None}, batch, key)
+        return forward.show(forward.init_model(key, batch) | {"recipe_state": None}, batch, key)
 
     def predict() -> PyTree:
         trained = untrained(baseline, baseline.spec)

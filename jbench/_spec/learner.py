@@ -147,7 +147,7 @@ class Learner(OnTrack):
 
         def predict_with(other: PyTree, x: PyTree) -> PyTree:
             return self.predict(
-                jax.tree.map(lambda own, given: own if given is None else given, state, other), x
+                jax.tree.map(lambda kept, given: kept if given is None else given, state, other), x
             )
 
         shown = jax.tree.unflatten(structure, params)

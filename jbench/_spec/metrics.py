@@ -103,8 +103,8 @@ def as_metric(given: Any) -> Metric:
     wrong = np.array([1, 0, 1, 1, 0, 0, 1, 0])
     with blame("track", given, place=f"the metric {name_of(given)}"):
         good, bad = (
-            float(given(right, 0.1 + 0.8 * own if takes_probabilities(given) else own))
-            for own in (right, wrong)
+            float(given(right, 0.1 + 0.8 * labels if takes_probabilities(given) else labels))
+            for labels in (right, wrong)
         )
     if not (good < bad or good > bad):
         raise InputError(

@@ -75,10 +75,10 @@ def with_values(base: Any, values: Config) -> Any:
     """A baseline with other values for some of `KEYS`, which an idea then inherits."""
     for key, value in values.items():
         part, kind, field = KEYS[key]
-        if not isinstance(own := getattr(base, part, None), kind):
+        if not isinstance(current := getattr(base, part, None), kind):
             raise InputError(
                 f"{key} is for the {part} that jbench gives a baseline, and this one has its own."
             )
-        changed = dataclasses.replace(own, **{field: value})  # type: ignore[type-var]
+        changed = dataclasses.replace(current, **{field: value})  # type: ignore[type-var]
         base = dataclasses.replace(base, **{part: changed})
     return base

@@ -148,18 +148,18 @@ class TrackArm(Arm):
         """Trace as many of the floats that vary as give the same programs as their plain values do."""
         first = members[0]
         applies_decay = "weight_decay" in first and not self.signature.takes("weight_decay")
-        ours = ("weight_decay",) if applies_decay else ()
-        others = [name for name in first if name not in ("lr", "stage_lr_factor", *ours)]
+        applied_here = ("weight_decay",) if applies_decay else ()
+        others = [name for name in first if name not in ("lr", "stage_lr_factor", *applied_here)]
         floats = [name for name in others if type(first[name]) is float]
         varying = [name for name in floats if name in ALWAYS_VALID or len({c[name] for c in members}) > 1]
         all_but_one = [[name for name in varying if name != dropped] for dropped in varying]
-        for names in dict.fromkeys(("lr", *ours, *names) for names in [varying, *all_but_one, []]):
+        for names in dict.fromkeys(("lr", *applied_here, *names) for names in [varying, *all_but_one, []]):
             with contextlib.suppress(Exception):  # if it is a real fault, the concrete trace reports it
                 if found := self._faithful_pipelines(members, names):
                     self._traced[family] = names
                     self._pipelines |= found
                     return
-        self._traced[family] = ours
+        self._traced[family] = applied_here
 
     def _faithful_pipelines(self, members: list[Config], names: Sequence[str]) -> dict[Any, Pipeline] | None:
         # Not at zero, where a concrete weight decay is left out of the program.
@@ -203,22 +203,22 @@ class TrackArm(Arm):
             return method(values).learner(keys, fixed, values["lr"], steps)
 
         def of_stage(index: int, stage: Any) -> Pipeline:
-            own_data = data.of(stage.track) if stage.track else data
-            usual = statistics.geometric_mean(own_data.track.lrs)
+            stage_data = data.of(stage.track) if stage.track else data
+            usual = statistics.geometric_mean(stage_data.track.lrs)
             lr = stage.lr or float(f"{usual * config.get('stage_lr_factor', 1):.3g}")
             traced = [name for name in names if name != "lr"]
             return self._pipeline_of(
-                lambda c: method(c).stage(index), config, {**concrete, "lr": lr}, traced, own_data, False
+                lambda c: method(c).stage(index), config, {**concrete, "lr": lr}, traced, stage_data, False
             )
 
-        own = method(config)
-        stages = [of_stage(*numbered) for numbered in enumerate(own.written.pretraining)]
+        configured = method(config)
+        stages = [of_stage(*numbered) for numbered in enumerate(configured.written.pretraining)]
         fixed = Fixed()
-        if stages or own.freezes:
+        if stages or configured.freezes:
             earlier = [(stage.training["state"], stage.traces.fixed) for stage in stages]
             fixed = fixed_part(learner, concrete, names, data, self.cost, earlier)
-        traces = Traces(own.owner, learner, concrete, names, data, self.metric, self.cost, fixed)
-        return Pipeline(traces, own.steps, watched, stages)
+        traces = Traces(configured.owner, learner, concrete, names, data, self.metric, self.cost, fixed)
+        return Pipeline(traces, configured.steps, watched, stages)
 
     def _trace(self, config: Config, names: Sequence[str]) -> Pipeline:
         pipeline = self._pipeline(config, names)

@@ -239,6 +239,7 @@ class JaxBackend(Backend):
 
     def sweep(self, arm: TrackArm, seeds: Sequence[int], keep: Collection[str] = ()) -> Swept:
         self._progress.stage("training", len(arm.space.configs) * len(seeds))
+        self._runner.prefetch(self.data.part("train"), list(map(Run, seeds)))  # while the arm is traced
         return sweeps.sweep(self.trainer, arm, seeds, keep)
 
     def fingerprint(self, arms: Sequence[TrackArm]) -> Fingerprint:

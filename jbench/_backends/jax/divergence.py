@@ -37,6 +37,6 @@ def _first(trial: Trial, steps: np.ndarray) -> Divergence:
     if step == NEVER:
         return Divergence(trial.seed, "score")
     probes: list[Probe] = [("loss", ""), *trial.arm.pipeline(trial.config).probed.training.logged]
-    failed = [probe for probe, own in zip(probes, steps, strict=True) if own == step]
+    failed = [probe for probe, at in zip(probes, steps, strict=True) if at == step]
     first = min((kind for kind, _ in failed), key=KINDS.index)
     return Divergence(trial.seed, first, step, [name for kind, name in failed if kind == first and name])

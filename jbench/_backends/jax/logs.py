@@ -14,8 +14,8 @@ def logs_of(trials: Sequence[Trial], outputs: Sequence[Outputs]) -> Logs:
     trainings = [trial.arm.pipeline(trial.config).training for trial in trials]
     steps = trainings[0].logged_steps
     runs = [
-        dict(zip(["loss", *training.logged], own["logs"].T.astype(float), strict=True))
-        for training, own in zip(trainings, outputs, strict=True)
+        dict(zip(["loss", *training.logged], run["logs"].T.astype(float), strict=True))
+        for training, run in zip(trainings, outputs, strict=True)
     ]
     names = dict.fromkeys(name for run in runs for name in run)
     lacking = np.full(len(steps), np.nan)

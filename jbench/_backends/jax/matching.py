@@ -18,11 +18,11 @@ _WIDEST = 64  # times the baseline's width
 
 def with_params(arm: TrackArm, config: Config, target: int) -> tuple[Idea, int] | None:
     """The arm's idea at the least width that has `target` parameters or more, and their number."""
-    own = config.get("width", arm.signature.defaults.get("width"))
+    given = config.get("width", arm.signature.defaults.get("width"))
     widths = sizes_of(getattr(arm.method(config).written, "model", None), "width") or sizes_of(
         getattr(arm.data.baseline, "model", None), "width"
     )
-    if not (width := own if type(own) is int else max(widths, default=0)):
+    if not (width := given if type(given) is int else max(widths, default=0)):
         return None
 
     @functools.cache
@@ -60,10 +60,10 @@ def with_equal_work(trainer: Trainer, arms: Sequence[TrackArm]) -> Iterator[Trac
     """The arms, of which the cheaper one trains for longer."""
     trials = [Trial(arm, 0, arm.space.configs[0]) for arm in arms]
     works = [details.work(trainer, trial) for trial in trials]
-    if any(own.is_partial or own.on_host or not own.steps for own in works):
+    if any(work.is_partial or work.on_host or not work.steps for work in works):
         raise InputError("match='work' needs arms whose work can be counted, and one calls code outside JAX.")
     before = [sum(stage.work for stage in details.stages(trial)) for trial in trials]
-    totals = [own.total + earlier for own, earlier in zip(works, before, strict=True)]
-    for arm, own, total in zip(arms, works, totals, strict=True):
-        steps = round(arm.steps * (1 + (max(totals) - total) / own.steps))
+    totals = [work.total + earlier for work, earlier in zip(works, before, strict=True)]
+    for arm, work, total in zip(arms, works, totals, strict=True):
+        steps = round(arm.steps * (1 + (max(totals) - total) / work.steps))
         yield arm.variant(arm.idea, steps, metric_only=False) if total < max(totals) else arm

@@ -38,17 +38,17 @@ def measured(trainer: Trainer, baseline: Sequence[Trial], idea: Sequence[Trial])
         key: claims(arm, config) for key, config in {arm.identity(t.config): t.config for t in idea}.items()
     }
     by_seed = [claimed[arm.identity(trial.config)] for trial in idea]
-    own = [
+    of_idea = [
         _by_name(c, outputs.get("checks", []))
         for c, outputs in zip(by_seed, trainer.tested(idea), strict=True)
     ]
     rivals = _on_baseline(trainer, baseline, idea, by_seed)
     found = []
     for name, (check, claim) in _by_name(by_seed[0], by_seed[0]).items():
-        if not all(name in measures for measures in own):
+        if not all(name in measures for measures in of_idea):
             continue
         by_role = {"baseline": [measures[name] for measures in rivals]} if check.vs_baseline else {}
-        by_role["idea"] = [measures[name] for measures in own]
+        by_role["idea"] = [measures[name] for measures in of_idea]
         values = {role: column(seeds, "value") for role, seeds in by_role.items()}
         scores, rival = values["idea"], values.get("baseline")
         lines = {role: seeds[0]["lines"] for role, seeds in by_role.items()}

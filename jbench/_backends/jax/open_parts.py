@@ -22,17 +22,19 @@ def of(arm: TrackArm) -> list[str]:
     ends = [settings[0], *settings[1:][-1:]]
     inherited = {
         part: getattr(arm.data.baseline, part, None) is usual
-        and all(_inherits(arm, own, part) for own in ends)
+        and all(_inherits(arm, setting, part) for setting in ends)
         for part, usual in (
             ("optimizer", standard_training.adam),
             ("schedule", standard_training.warm_up_and_decay),
         )
     }
     names = [name for name, (part, _, _) in standard_training.KEYS.items() if inherited[part]]
-    if all(arm.method(own).decay_is_open() for own in ends) and not _keeps_weights(arm):
+    if all(arm.method(setting).decay_is_open() for setting in ends) and not _keeps_weights(arm):
         names.append("weight_decay")
     return [
-        name for name in names if not arm.signature.takes(name) and not any(name in own for own in settings)
+        name
+        for name in names
+        if not arm.signature.takes(name) and not any(name in setting for setting in settings)
     ]
 
 

@@ -24,8 +24,8 @@ def estimate(arms: Sequence[TrackArm], trials: Sequence[Trial]) -> Estimate:
     return Estimate(
         track=data.track._reference,
         arms={
-            arm.name: {"runs": counts[arm], "n_params": own.n_params, "flop": _flop(own, arm.steps)}
-            for arm, own in traces.items()
+            arm.name: {"runs": counts[arm], "n_params": traced.n_params, "flop": _flop(traced, arm.steps)}
+            for arm, traced in traces.items()
         },
         steps=data.track._total_steps,
         shapes={
@@ -39,8 +39,8 @@ def estimate(arms: Sequence[TrackArm], trials: Sequence[Trial]) -> Estimate:
 
 
 def _is_counted(traces: Traces) -> bool:
-    programs = [own.jaxpr for own in (traces.init, traces.step, traces.finish, traces.score)]
-    return not any(has_uncounted_work(own) or work.has_open_loop(own) for own in programs)
+    programs = [program.jaxpr for program in (traces.init, traces.step, traces.finish, traces.score)]
+    return not any(has_uncounted_work(program) or work.has_open_loop(program) for program in programs)
 
 
 def _effort(pipeline: Pipeline) -> float:
@@ -50,10 +50,10 @@ def _effort(pipeline: Pipeline) -> float:
     """
     traces = pipeline.traces
     programs = traces.step, traces.init, traces.finish, traces.score
-    step, *outside = (work.total(own.jaxpr, work.effort, trips=1) for own in programs)
+    step, *outside = (work.total(program.jaxpr, work.effort, trips=1) for program in programs)
     return pipeline.steps * step + sum(outside) + sum(map(_effort, pipeline.stages)) / 2
 
 
 def _flop(traces: Traces, steps: int) -> float:
-    outside = sum(work.total(own.jaxpr) for own in (traces.init, traces.finish, traces.predict))
+    outside = sum(work.total(program.jaxpr) for program in (traces.init, traces.finish, traces.predict))
     return float(outside + steps * work.total(traces.step.jaxpr))

@@ -46,8 +46,8 @@ class Challenger:
         return Rivals("the baseline with each seed's best trick", tricked, self.idea, tricks=named)
 
     def size(self) -> Rivals:
-        own, target = (arm.n_params or 0 for arm in self.details)
-        if target <= _MORE_PARAMS * own:
+        n_params, target = (arm.n_params or 0 for arm in self.details)
+        if target <= _MORE_PARAMS * n_params:
             raise NotApplicable("the idea is no larger")
         if not (grown := matching.with_params(self.baseline, self.configs[0], target)):
             raise InputError("The baseline has no part named width that makes it as large.")
@@ -56,13 +56,13 @@ class Challenger:
         )
 
     def work(self) -> Rivals:
-        own, other = (arm.work for arm in self.details)
+        work, other = (arm.work for arm in self.details)
         if other and other.is_partial:
             raise InputError("The idea's work cannot be counted.")
         usual, wanted = (arm.counted_work for arm in self.details)
-        if not (own and own.steps and wanted > _MORE_WORK * usual):
+        if not (work and work.steps and wanted > _MORE_WORK * usual):
             raise NotApplicable("the idea does no more work")
-        ratio = 1 + (wanted - usual) / own.steps
+        ratio = 1 + (wanted - usual) / work.steps
         steps = math.ceil(self.baseline.steps * min(ratio, _MOST_WORK))
         baseline = self.baseline.variant(self.baseline.function, steps)
         return Rivals(f"the baseline for {steps:,} steps", baseline, self.idea, ratio > _MOST_WORK)

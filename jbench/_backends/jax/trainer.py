@@ -27,9 +27,9 @@ class Trainer:
         """The wanted outputs of each trial, from its pipeline or a `variant` of that."""
         configs = {(trial.arm, id(trial.config)): trial.config for trial in trials}
         for arm in dict.fromkeys(trial.arm for trial in trials):
-            own = [config for (owner, _), config in configs.items() if owner is arm]
-            arm.prepare(own)
-            arm.require_causal(own)
+            of_arm = [config for (owner, _), config in configs.items() if owner is arm]
+            arm.prepare(of_arm)
+            arm.require_causal(of_arm)
         pipelines = {key: key[0].pipeline(config) for key, config in configs.items()}
         # A few seeds go through all their configurations while their data is still in memory.
         block = {seed: i // SEEDS_PER_CALL for i, seed in enumerate(dict.fromkeys(t.seed for t in trials))}

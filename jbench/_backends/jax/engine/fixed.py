@@ -65,15 +65,15 @@ def fixed_part(
 ) -> Fixed:
     """Of the learner that `make` gives. `stages` has each earlier training's last state and fixed part."""
     inputs = {"train": data.part("train")}
-    for index, (state, own) in enumerate(stages):
+    for index, (state, earlier) in enumerate(stages):
         inputs[f"state_{index}"] = state
-        if own.inputs:
-            inputs[f"fixed_{index}"] = own.inputs["fixed"]
+        if earlier.inputs:
+            inputs[f"fixed_{index}"] = earlier.inputs["fixed"]
 
     def fixed(hyper: Hyper, keys: Keys, train: Batch, **given: PyTree) -> PyTree:
         trained = [
-            (given[f"state_{index}"], own.whole(given.get(f"fixed_{index}", ())))
-            for index, (_, own) in enumerate(stages)
+            (given[f"state_{index}"], earlier.whole(given.get(f"fixed_{index}", ())))
+            for index, (_, earlier) in enumerate(stages)
         ]
         learner = make({**concrete, **hyper}, keys, {"stages": trained}, None)
         return {"stages": trained, "frozen": learner._frozen and learner._frozen(keys["init"], train)}

@@ -25,7 +25,7 @@ def probes(before: dict[str, PyTree], logged: Logged, after: dict[str, PyTree]) 
         before, after: The learner's `_tensors` on each side of the step.
     """
     is_faulty = {("loss", name): ~jnp.isfinite(value) for name, value in logged.values.items()}
-    is_faulty = {probe: own & ~jnp.isfinite(logged.loss) for probe, own in is_faulty.items()}
+    is_faulty = {probe: flag & ~jnp.isfinite(logged.loss) for probe, flag in is_faulty.items()}
     if logged.gradients is not None:
         del is_faulty["loss", "grad_norm"]  # it is no term of the loss
     for name, weight in _floats(before.get("weight")):
@@ -35,7 +35,7 @@ def probes(before: dict[str, PyTree], logged: Logged, after: dict[str, PyTree]) 
     for kind in before:
         for (name, old), (_, new) in zip(_floats(before[kind]), _floats(after[kind]), strict=True):
             is_faulty[kind, name] = (jnp.isfinite(old) & ~jnp.isfinite(new)).any()
-    return {probe: jnp.where(own, jnp.nan, 0.0) for probe, own in is_faulty.items()}
+    return {probe: jnp.where(flag, jnp.nan, 0.0) for probe, flag in is_faulty.items()}
 
 
 def _floats(tree: PyTree) -> Iterator[tuple[str, Any]]:

@@ -19,6 +19,7 @@ from jbench._backends.jax.engine.program import SEEDS_PER_CALL
 from jbench._backends.jax.engine.stages import Chunk, Output, Run
 from jbench._backends.jax.engine.training import Training
 from jbench._data.batch import PyTree
+from jbench._jaxpr.properties import n_bytes
 from jbench._support.machine import cores
 
 Outputs = dict[str, PyTree]
@@ -63,13 +64,23 @@ class Runner:
                 self._submit(self._compilers, program.executable, min(width, program.max_width))
         return bool(missing)
 
+    def prefetch(self, output: Output, runs: Sequence[Run]) -> None:
+        """Start making it for as many of these runs as stay in memory. Whoever needs it meets any error."""
+        stage = output.stage
+        if not stage.stays_on_device and output.missing(runs[0]):
+            count = stage.store.memory_limit // (2 * n_bytes(stage.out))
+            for run in runs[: min(count, SEEDS_PER_CALL)]:
+                self._submit(self._compilers, output.get, [run], Chunk(self._stop))
+
     def run(self, tasks: Sequence[Task]) -> list[list[dict[str, PyTree]]]:
         """For each task and each of its runs, the wanted outputs."""
         for task in tasks:  # here, not on the workers: lowering is Python, and errors belong to the caller
             for output in task.wanted.values():
                 output.key(task.runs[0])
-        owned = hosts.share([len(task.runs) for task in tasks])
-        chunks = [(t, chunk) for t, task in enumerate(tasks) for chunk in self._chunks(task, owned[t], tasks)]
+        shares = hosts.share([len(task.runs) for task in tasks])
+        chunks = [
+            (t, chunk) for t, task in enumerate(tasks) for chunk in self._chunks(task, shares[t], tasks)
+        ]
         chunks.sort(key=lambda item: item[1][0] / len(tasks[item[0]].runs))  # the tasks share a seed's data
         results: list[list[Any]] = [[None] * len(task.runs) for task in tasks]
         with hosts.together():

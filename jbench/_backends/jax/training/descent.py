@@ -16,7 +16,7 @@ from jbench._jaxpr.traced import names
 from jbench._jaxpr.tracing import OVERHEAD, leaves_read
 from jbench._models.adapter import Mode
 from jbench._spec import guards, logs
-from jbench._spec.forward import INIT, SETTLE, SIZE, STATE, STEPS, Forward, State, in_new_containers
+from jbench._spec.forward import INIT, RECALIBRATE, SIZE, STATE, STEPS, Forward, State, in_new_containers
 from jbench._spec.learner import Learner
 from jbench._spec.recipe import all_trainable, same_state
 from jbench._spec.step import Step
@@ -31,12 +31,12 @@ class Descent(Forward):
 
     Attributes:
         steps: The length of the training.
-        settling: The number and the size of the batches on which BatchNorm's statistics are taken.
+        recalibration: The number and the size of the batches on which BatchNorm's statistics are taken.
     """
 
     lr: Any = None
     steps: Any = None
-    settling: tuple[int, int] = (0, 0)
+    recalibration: tuple[int, int] = (0, 0)
 
     def learner(self) -> Learner:
         return Learner(
@@ -57,14 +57,20 @@ class Descent(Forward):
         params = self._part(state["params"], trainable=True)
         with self._blame("schedule"):
             lr = self.lr
-            if not self._lr_varies:  # the optimizer may then read its rate here alone
+            if not self._lr_varies:  # the optimizer may then read lr here alone
                 guards.scalar(multiplier := recipe.schedule(jnp.zeros(())))
                 lr *= multiplier
         with self._blame("optimizer"):
             opt = optimizers.make(recipe.optimizer, lr).init(params)
         with self._blame("state"):
-            own = guards.arrays(recipe.state(self._key(STATE), state["params"]))
-        state |= {"params": params, "opt": opt, "own": own, "count": jnp.int32(0), "scales": {}}
+            recipe_state = guards.arrays(recipe.state(self._key(STATE), state["params"]))
+        state |= {
+            "params": params,
+            "opt": opt,
+            "recipe_state": recipe_state,
+            "count": jnp.int32(0),
+            "scales": {},
+        }
         if self._decays:
             with jax.named_scope(OVERHEAD), self._blame("optimizer"):
                 state["masked"] = optimizers.masked_entries(recipe, opt, params)
@@ -79,7 +85,7 @@ class Descent(Forward):
         return self._part(self._start(key, train)["params"], trainable=False)
 
     def step(self, state: State, batch: Batch, key: jax.Array, lr: Any) -> tuple[State, logs.Logged]:
-        recipe, own = self.recipe, state["own"]
+        recipe, recipe_state = self.recipe, state["recipe_state"]
         step_key = jax.random.fold_in(self._key(STEPS), state["count"])
         transform_key, loss_key = jax.random.split(step_key)
         batch, fitted = self._transformed(transform_key, batch, state["fitted"], state["count"] / self.steps)
@@ -89,7 +95,7 @@ class Descent(Forward):
             recipe = recipe.replace(clip=recipe.clip * state["scales"]["clip"])
 
         def objective(params: PyTree) -> tuple[jax.Array, PyTree]:
-            step, buffers = view(params, loss_key, own)
+            step, buffers = view(params, loss_key, recipe_state)
             with logs.collecting() as values:
                 return _loss(recipe.loss, step), (buffers, values)
 
@@ -117,9 +123,15 @@ class Descent(Forward):
             buffers = guards.like(state["buffers"], buffers)
         if recipe.update_state is not same_state:
             with self._blame("update_state"), guards.read_only(**{"step.fitted": fitted}):
-                updated, _ = view(params, jax.random.fold_in(step_key, 2), in_new_containers(own))
-                own = guards.like(own, recipe.update_state(updated))
-        changed = {"params": params, "buffers": buffers, "opt": opt, "own": own, "count": state["count"] + 1}
+                updated, _ = view(params, jax.random.fold_in(step_key, 2), in_new_containers(recipe_state))
+                recipe_state = guards.like(recipe_state, recipe.update_state(updated))
+        changed = {
+            "params": params,
+            "buffers": buffers,
+            "opt": opt,
+            "recipe_state": recipe_state,
+            "count": state["count"] + 1,
+        }
         return state | changed, logs.Logged(loss, values | {"grad_norm": optimizers.norm(grads)}, grads)
 
     def finish(self, state: State, train: Batch) -> State:
@@ -129,13 +141,15 @@ class Descent(Forward):
         with self._blame("scored_params"):
             whole = self._whole(params)
             params = self._part(
-                guards.like(whole, self.recipe.scored_params(whole, state["own"])), trainable=True
+                guards.like(whole, self.recipe.scored_params(whole, state["recipe_state"])), trainable=True
             )
         buffers = state["buffers"]
         if jax.tree.leaves(buffers.get("batch_stats")):
             with jax.named_scope(OVERHEAD):
-                buffers = buffers | {"batch_stats": self._settled(params, state, train)}
-        return {"params": params, "buffers": buffers} | {k: state[k] for k in ("fitted", "own", "scales")}
+                buffers = buffers | {"batch_stats": self._recalibrated(params, state, train)}
+        return {"params": params, "buffers": buffers} | {
+            k: state[k] for k in ("fitted", "recipe_state", "scales")
+        }
 
     @property
     def _usual_losses(self) -> dict[str, Callable[[Step], Any]]:
@@ -167,11 +181,22 @@ class Descent(Forward):
                 raise InputError(f"it is true for no parameter. Their paths are such as {paths[:4]}.")
         leaves, structure = jax.tree.flatten(params)
         return jax.tree.unflatten(
-            structure, [a if own == trainable else None for a, own in zip(leaves, chosen, strict=True)]
+            structure,
+            [
+                a if is_trainable == trainable else None
+                for a, is_trainable in zip(leaves, chosen, strict=True)
+            ],
         )
 
     def _view(
-        self, state: State, batch: Batch, mode: Mode, steps: Any, params: PyTree, key: jax.Array, own: PyTree
+        self,
+        state: State,
+        batch: Batch,
+        mode: Mode,
+        steps: Any,
+        params: PyTree,
+        key: jax.Array,
+        recipe_state: PyTree,
     ) -> tuple[Step, PyTree]:
         """What a loss sees, and the model's next buffers."""
 
@@ -182,7 +207,15 @@ class Descent(Forward):
         prediction, aux, buffers = forward(params, batch.x)
         progress = state["count"] / steps
         step = Step(
-            params, batch, prediction, aux, mode.fitted, key, progress, lambda *a: forward(*a)[:2], own
+            params,
+            batch,
+            prediction,
+            aux,
+            mode.fitted,
+            key,
+            progress,
+            lambda *a: forward(*a)[:2],
+            recipe_state,
         )
         return step, buffers
 
@@ -193,17 +226,17 @@ class Descent(Forward):
         clip more or less than the baseline, which tuning `lr` cannot undo, and could win by that.
         """
         transform_key, loss_key = jax.random.split(self._key(SIZE))
-        first = jax.tree.map(lambda a: a[: self.settling[1]], train)
+        first = jax.tree.map(lambda a: a[: self.recalibration[1]], train)
         batch, fitted = self._transformed(transform_key, first, state["fitted"], jnp.zeros(()))
         view = functools.partial(self._view, state, batch, Mode(True, key, fitted), 1)
 
         def losses(params: PyTree) -> jax.Array:
-            step = view(params, loss_key, state["own"])[0]
-            own = _loss(self.recipe.loss, step)
+            step = view(params, loss_key, state["recipe_state"])[0]
+            value = _loss(self.recipe.loss, step)
             try:
-                return jnp.stack([own, _loss(usual, step)])
+                return jnp.stack([value, _loss(usual, step)])
             except Exception:  # the idea's model predicts something that the usual loss cannot take
-                return jnp.stack([own, own])
+                return jnp.stack([value, value])
 
         with self._blame("loss"):
             both, gradient = jax.vjp(losses, state["params"])
@@ -214,23 +247,27 @@ class Descent(Forward):
         ratio = norms[0] / norms[1]
         return jnp.where(jnp.isfinite(ratio) & (ratio > 0), ratio, 1)
 
-    def _settled(self, params: PyTree, state: State, train: Batch) -> PyTree:
+    def _recalibrated(self, params: PyTree, state: State, train: Batch) -> PyTree:
         """BatchNorm's statistics for the scored weights: a plain mean over training batches.
 
         After a short training the running averages still hold their start, and earlier weights' values.
         """
-        count, size = self.settling
+        count, size = self.recalibration
         batches = jax.tree.map(lambda a: a[: count * size].reshape(count, size, *a.shape[1:]), train)
 
         def average(stats: PyTree, numbered: tuple[jax.Array, Batch]) -> tuple[PyTree, None]:
             index, batch = numbered
-            transform_key, key = jax.random.split(jax.random.fold_in(self._key(SETTLE), index))
+            transform_key, key = jax.random.split(jax.random.fold_in(self._key(RECALIBRATE), index))
             batch, fitted = self._transformed(transform_key, batch, state["fitted"], jnp.asarray(_AT_THE_END))
             _, _, buffers = self._forward(params, state["buffers"], Mode(True, key, fitted, True), *batch)
 
-            def with_batch(mean: jax.Array, own: jax.Array) -> jax.Array:
+            def with_batch(mean: jax.Array, of_batch: jax.Array) -> jax.Array:
                 is_float = jnp.issubdtype(mean.dtype, jnp.floating)
-                return jnp.where(index, mean + (own - mean) / (index + 1), own) if is_float else own
+                return (
+                    jnp.where(index, mean + (of_batch - mean) / (index + 1), of_batch)
+                    if is_float
+                    else of_batch
+                )
 
             return guards.like(stats, jax.tree.map(with_batch, stats, buffers["batch_stats"])), None
 
@@ -251,7 +288,7 @@ class Descent(Forward):
 
 
 def _tensors(state: State) -> dict[str, PyTree]:
-    return {"weight": state["params"], "state": state["own"]}
+    return {"weight": state["params"], "state": state["recipe_state"]}
 
 
 def _loss(loss: Callable[[Step], Any], step: Step) -> jax.Array:

@@ -24,7 +24,7 @@ from jbench._spec.recipe import Recipe, Unset, all_trainable, constant
 from jbench._spec.track import Track
 from jbench._support.names import listed, name_of
 
-_SETTLING_BATCHES = 64
+_RECALIBRATION_BATCHES = 64
 _NAMES = {optax.adam: "Adam", constant: "a constant rate"}
 
 
@@ -67,13 +67,17 @@ class Method:
         return isinstance(self.written, Recipe) and isinstance(self.written.weight_decay, Unset)
 
     def record(
-        self, states: Sequence[PyTree], own: PyTree, decay_source: str | None, stages: Sequence[Pretrained]
+        self,
+        states: Sequence[PyTree],
+        typical: PyTree,
+        decay_source: str | None,
+        stages: Sequence[Pretrained],
     ) -> Training:
         """What was trained.
 
         Args:
             states: Each seed's last state.
-            own: That of a seed at this configuration.
+            typical: That of a seed at this configuration.
             decay_source: What chose the weight decay, if the recipe did not.
             stages: The trainings that came before it.
         """
@@ -88,10 +92,10 @@ class Method:
         )
         if isinstance(recipe, Learner):
             return common
-        own, by_seed = unscaled(own), [unscaled(state)["scales"] for state in states]
-        scales = {name: [float(seed.get(name, 1)) for seed in by_seed] for name in own["scales"]}
+        typical, by_seed = unscaled(typical), [unscaled(state)["scales"] for state in states]
+        scales = {name: [float(seed.get(name, 1)) for seed in by_seed] for name in typical["scales"]}
         decay_source = decay_source or ("arm" if "weight_decay" in recipe._set else "track")
-        has_statistics = bool(own["buffers"].get("batch_stats"))
+        has_statistics = bool(typical["buffers"].get("batch_stats"))
         return common._replace(
             optimizer=self._name("optimizer", recipe.optimizer),
             dtype=recipe.dtype,
@@ -99,10 +103,11 @@ class Method:
             clip_scale=scales.get("clip"),
             weight_decay=float(recipe.weight_decay),
             weight_decay_source=decay_source,
-            settling_batches=self._settling[0] if has_statistics else 0,
+            settling_batches=self._recalibration[0] if has_statistics else 0,
             loss_scale=float(np.median(scales.get("loss", 1))),
             loss_response=units.response(recipe, 3.0) if "loss" in scales else "none",
-            optimizer_keeps_weights=bool(recipe.weight_decay) and units.keeps_weights(recipe, own["params"]),
+            optimizer_keeps_weights=bool(recipe.weight_decay)
+            and units.keeps_weights(recipe, typical["params"]),
         )
 
     def _unscaled_learner(self, keys: Keys, fixed: PyTree, lr: Any = None, steps: Any = None) -> Learner:
@@ -111,7 +116,7 @@ class Method:
         if isinstance(self.written, Learner):
             return self.written
         return Descent(
-            self.written, self.owner, keys, fixed.get("frozen"), lr, steps, self._settling
+            self.written, self.owner, keys, fixed.get("frozen"), lr, steps, self._recalibration
         ).learner()
 
     def _trained(self, keys: Keys, state: PyTree, fixed: PyTree) -> Trained:
@@ -119,10 +124,10 @@ class Method:
         return self._unscaled_learner(keys, fixed)._trained(unscaled(state), example, keys["eval"])
 
     @property
-    def _settling(self) -> tuple[int, int]:
-        """At most a quarter as many batches as there are steps, so that settling is little of the work."""
+    def _recalibration(self) -> tuple[int, int]:
+        """At most a quarter as many batches as there are steps, so that it is little of the work."""
         size = min(self.track.batch_size, self.track.n_train)
-        return max(1, min(self.track.n_train // size, _SETTLING_BATCHES, self.steps // 4)), size
+        return max(1, min(self.track.n_train // size, _RECALIBRATION_BATCHES, self.steps // 4)), size
 
     def _name(self, part: str, fn: Any) -> str:
         if isinstance(fn, standard_training.Adam | standard_training.WarmUpAndDecay):

@@ -39,38 +39,42 @@ def with_tricks(make: Callable[[Recipe], Recipe], steps: int) -> Callable[..., R
     def tricks(
         base: Recipe, *, decaying: Any, steady: Any, clip: Any, averaging: Any, weights: Any, output: Any
     ) -> Recipe:
-        own = make(base)
-        rate = 1 / jnp.maximum(1, averaging * steps / 2)  # `averaging` is the share of a run that is recalled
+        recipe = make(base)
+        step_size = 1 / jnp.maximum(
+            1, averaging * steps / 2
+        )  # `averaging` is the share of a run that is recalled
 
         def schedule(progress: jax.Array) -> jax.Array:
             others = jnp.where(
-                decaying, standard_training.warm_up_and_decay(progress), own.schedule(progress)
+                decaying, standard_training.warm_up_and_decay(progress), recipe.schedule(progress)
             )
             return jnp.where(steady, 1.0, others)
 
         def init(key: jax.Array, params: PyTree, train: Batch) -> PyTree:
-            return jax.tree.map(lambda p: p * weights if p.ndim > 1 else p, own.init(key, params, train))
+            return jax.tree.map(lambda p: p * weights if p.ndim > 1 else p, recipe.init(key, params, train))
 
         def update_state(step: Step) -> PyTree:
-            return own.update_state(inner(step)), optax.incremental_update(step.params, step.state[1], rate)
+            return recipe.update_state(inner(step)), optax.incremental_update(
+                step.params, step.state[1], step_size
+            )
 
         def scored_params(params: PyTree, state: PyTree) -> PyTree:
-            usual = own.scored_params(params, state[0])
+            usual = recipe.scored_params(params, state[0])
             return jax.tree.map(lambda mean, last: jnp.where(averaging, mean, last), state[1], usual)
 
         def inner(step: Step) -> Step:
             return dataclasses.replace(step, state=step.state[0])
 
-        return own.replace(
+        return recipe.replace(
             schedule=schedule,
-            clip=jnp.where(clip, clip, _NO_LIMIT if own.clip is None else own.clip),
+            clip=jnp.where(clip, clip, _NO_LIMIT if recipe.clip is None else recipe.clip),
             init=init,
-            loss=lambda step: own.loss(inner(step)),
-            state=lambda key, params: (own.state(key, params), params),
+            loss=lambda step: recipe.loss(inner(step)),
+            state=lambda key, params: (recipe.state(key, params), params),
             update_state=update_state,
             scored_params=scored_params,
             _output_scale=output,
-            _clip_loss=own._clip_loss,
+            _clip_loss=recipe._clip_loss,
         )
 
     return tricks

@@ -1,4 +1,4 @@
-"""Whether an optimizer's result depends on the units of its rate or of the loss.
+"""Whether an optimizer's result depends on the units of its learning rate or of the loss.
 
 Tuning `lr` undoes a change of units only if nothing else in the update has a unit. Weight decay has one,
 since it is multiplied by `lr`. So has a constant that is added to a gradient, such as Adagrad's first sum.
