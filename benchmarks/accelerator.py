@@ -1,9 +1,9 @@
-"""jbench on one GPU: checks first, then 8 to 1,000 seeds beside PyTorch. It needs no network.
+"""jbench on one GPU: checks, a whole comparison, and 8 to 1,000 seeds beside PyTorch. It needs no network.
 
     python benchmarks/accelerator.py [--out accelerator.json] [--small]
 
-Each result is saved as it comes, and no measurement starts after `--minutes`. On a CPU it takes the
-accelerator's path all the same; `--small` then keeps it short.
+Each result is saved as it comes, and no measurement starts after `--minutes`. It ends with a table of them
+all. On a CPU it takes the accelerator's path all the same; `--small` then keeps it short.
 """
 
 import argparse
@@ -23,12 +23,13 @@ import jax
 import numpy as np
 import speed_jbench
 import stock
-from common import HOMES, machine, python
+from common import HOMES, machine, python, table
 
 import jbench
 
 Measurement = tuple[str, Callable[[], dict[str, Any]]]
 GENTLE = {"grid": {"lr": [0.001]}, "steps": 20, "cache": False}  # rounding has no time to grow
+PINNED = {"grid": {"lr": 0.003}, "baseline_grid": {"lr": 0.003}, "tuned": True, "seeds": 8}
 
 
 def agrees_with_the_cpu(model: str) -> dict[str, Any]:
@@ -42,14 +43,29 @@ def agrees_with_the_cpu(model: str) -> dict[str, Any]:
 
 
 def identity_ties() -> dict[str, Any]:
-    ties = jbench.compare(lambda base: base, stock.track("MLP"), cache=False).comparison.ties
+    ties = jbench.compare(lambda base: base, stock.track("MLP"), cache=False, **PINNED).comparison.ties
     return {"ok": ties == 8, "ties": ties}
 
 
 def repeats_exactly(model: str) -> dict[str, Any]:
-    """Train the same runs in two processes, each of which compiles them. Either outcome is allowed."""
+    """Train the same runs in two processes, each of which compiles them."""
     first, second = (python("speed_jbench.py", "bits", model).stdout for _ in range(2))
-    return {"the bits agree": first == second}
+    return {"ok": first == second}
+
+
+def comparison(small: bool) -> dict[str, Any]:
+    """A default comparison, with its tuning and its compilation. Muon wins on `language`."""
+    track = jbench.get_track("tabular").replace(steps=16, n_train=2048, n_test=4000) if small else "language"
+    start = time.perf_counter()
+    result = jbench.compare("muon", track, cache=False, progress=False)
+    seconds, timings = time.perf_counter() - start, result.to_dict()["bench_report"]["timings"]
+    totals = {
+        name: sum(timings[arm][name] for arm in ("baseline", "idea"))
+        for name in ("runs_trained", "training_calls", "training_compilations", "compile_s")
+    }
+    is_right = small or (result.verdict == "idea better (significant)" and bool(result.trusted))
+    outcome = {"verdict": result.verdict, "effect in %": result.comparison.delta_rel_pct}
+    return {"ok": is_right, **outcome, "seconds": seconds, **totals}
 
 
 def idea_runs(idea: str) -> dict[str, Any]:
@@ -81,6 +97,7 @@ def measurements(small: bool, saved: dict[str, Any]) -> Iterator[Measurement]:
     models = ["MLP"] if small else list(stock.MODELS)
     yield from ((f"{model} agrees with the CPU", lambda m=model: agrees_with_the_cpu(m)) for model in models)
     yield "the identity idea ties", identity_ties
+    yield "a whole comparison", lambda: comparison(small)
     yield from ((f"{model}, trained twice", lambda m=model: repeats_exactly(m)) for model in models)
     ideas, counts = (["ot_pairing"], (8, 24)) if small else (list(HOMES), (8, 64, 1000))
     yield from ((f"{idea} runs", lambda i=idea: idea_runs(i)) for idea in ideas)
@@ -91,6 +108,16 @@ def measurements(small: bool, saved: dict[str, Any]) -> Iterator[Measurement]:
             yield f"{model}, {count} seeds", lambda m=model, n=count: seeds(m, n, saved)
 
 
+def row(name: str, found: dict[str, Any]) -> list[str]:
+    figures = (
+        f"{key}: {f'{value:.3g}' if isinstance(value, float) else value}"
+        for key, value in found.items()
+        if key != "ok"
+    )
+    outcome = {True: "ok", False: "FAILED", None: ""}[found.get("ok")]
+    return [name, outcome, " ".join("; ".join(figures).replace("|", "/").split())]
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--out", type=Path, default=Path("accelerator.json"))
@@ -99,6 +126,7 @@ if __name__ == "__main__":
     options, began = parser.parse_args(), time.perf_counter()
     os.environ["JBENCH_AS_ACCELERATOR"] = "1"
     results: dict[str, Any] = {"machine": {"host": machine(), "device": jax.devices()[0].device_kind}}
+    results["machine"] |= {"devices": jax.device_count(), "jbench": jbench.__version__}
     print(results["machine"])
     for name, measure in measurements(options.small, results):
         try:
@@ -108,4 +136,5 @@ if __name__ == "__main__":
             results[name] = {"ok": False, "error": f"{type(error).__name__}: {error}"}
         print(f"{name}: {results[name]}", flush=True)
         options.out.write_text(json.dumps(results, indent=1))
+    table(["measurement", "check", "figures"], (row(*item) for item in results.items()))
     sys.exit(not all(result.get("ok", True) for result in results.values()))

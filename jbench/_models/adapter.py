@@ -16,7 +16,7 @@ class Mode(NamedTuple):
     """What a model is told besides its input.
 
     Attributes:
-        is_recalibrating: Whether each BatchNorm is to keep this batch's statistics, and not a running average.
+        is_recalibrating: Whether each BatchNorm keeps this batch's statistics, and not a running average.
     """
 
     train: bool

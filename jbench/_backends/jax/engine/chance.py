@@ -1,5 +1,6 @@
 """The score of a prediction that ignores the input, which a working model has to beat."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -46,17 +47,14 @@ def _classes(y: PyTree, positions: tuple[int, ...], n_classes: int) -> list[Pred
     labels = unmasked(y)[0]
     weights = weights_of(y, labels.shape)
     shares = jnp.bincount(labels.ravel(), weights.ravel(), length=n_classes) / weights.sum()
-    logits = jnp.log(shares + 1e-9)
-
-    def frequencies(x: PyTree) -> jax.Array:
-        return jnp.broadcast_to(logits, (n_rows(x), *positions, n_classes))
+    logits = jnp.broadcast_to(jnp.log(shares + 1e-9), (*positions, n_classes))
 
     def random_class(x: PyTree) -> jax.Array:
         """The labels of training rows, which have those frequencies."""
         drawn = jnp.resize(labels, (n_rows(x), *positions))
         return jax.nn.one_hot(drawn, n_classes)
 
-    return [frequencies, random_class]
+    return [functools.partial(_always, logits), random_class]
 
 
 def _values(y: PyTree) -> list[Predict]:
@@ -70,4 +68,8 @@ def _values(y: PyTree) -> list[Predict]:
         constants = [jnp.log((best + 1e-9) / (1 - best + 1e-9))]
     elif not jnp.iscomplexobj(labels):
         constants.append(jnp.median(labels, 0))
-    return [lambda x, c=constant: jnp.broadcast_to(c, (n_rows(x), *c.shape)) for constant in constants]
+    return [functools.partial(_always, constant) for constant in constants]
+
+
+def _always(value: jax.Array, x: PyTree) -> jax.Array:
+    return jnp.broadcast_to(value, (n_rows(x), *value.shape))

@@ -4,6 +4,8 @@ The test changes those inputs, and compares each output with its own usual sprea
 large, can hide a change.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -34,7 +36,7 @@ def found(trained: Trained, seed: jax.Array, is_causal: bool) -> dict[str, jax.A
     rows = np.ones((len(positions), _ROWS), bool)
     rows[1, _ROWS // 2 :] = rows[2, : _ROWS // 2] = False
 
-    def kept(like: jax.Array, rows: jax.Array, position: jax.Array) -> jax.Array:
+    def kept(like: jax.Array, rows: Any, position: jax.Array) -> jax.Array:
         mask = jnp.expand_dims(rows, range(1, like.ndim))
         if is_causal and like.shape[1:2] == (length,):
             mask &= jnp.expand_dims(jnp.arange(length) < position, (0, *range(2, like.ndim)))

@@ -113,7 +113,8 @@ class Runner:
         new = len(keys - program.cost.runs)
         program.cost.runs.update(keys)
         chunk = Chunk(self._stop, advance)
-        with self._reserved(program.bytes_for(program.width_for(len(runs)))):
+        stages = {task.training, *(output.stage for output in task.wanted.values())}
+        with self._reserved(max(stage.bytes_for(len(runs)) for stage in stages)):
             outputs = {name: output.get(runs, chunk) for name, output in task.wanted.items()}
         found = max(0, new - trained[0])
         program.cost.add(runs_cached=round(found))

@@ -172,11 +172,19 @@ class Stage:
 
     def fit(self, width: int) -> int:
         """Size its calls by the compiler's figures at `width`, and give the most runs that one can hold."""
-        held = sum(n_bytes(stage.out) for stage in self._on_device_before())
         for program in self.programs:
-            program.fit(width, held)
+            program.fit(width, self._held_bytes)
         self.program.max_width = min(program.max_width for program in self.programs)
         return self.program.max_width
+
+    def bytes_for(self, n: int) -> int:
+        """One device's memory in its next call, when `n` runs wait."""
+        width = self.program.width_for(n)
+        return self.program.bytes_for(width) + self._held_bytes * width // len(self.program.devices)
+
+    @functools.cached_property
+    def _held_bytes(self) -> int:
+        return sum(n_bytes(stage.out) for stage in self._on_device_before())
 
     def _on_device_before(self) -> set["Stage"]:
         """The stages that are made on the device for each of its calls, and stay there meanwhile."""

@@ -220,7 +220,7 @@ class Untrained(Stage):
 
 def _has_diverged(state: PyTree, losses: np.ndarray, scores: Sequence[np.ndarray]) -> np.ndarray:
     """For each run, whether it is past saving: NaN in these scores, in its loss, and in its state."""
-    found = np.isnan(scores).all(0) & np.isnan(losses).any(1)
+    found = np.isnan(np.stack(scores)).all(0) & np.isnan(losses).any(1)
     if not found.any():
         return found
     leaves = [np.asarray(leaf).reshape(len(found), -1) for leaf in jax.tree.leaves(state)]

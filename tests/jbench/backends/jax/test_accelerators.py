@@ -12,8 +12,9 @@ import toy
 import jbench
 from jbench._backends.jax.backend import JaxBackend
 from jbench._backends.jax.engine import executables, hardware, program
+from jbench._backends.jax.engine.block_loop import STEPS_SCOPE
 from jbench._data import order
-from jbench._jaxpr.walk import equations
+from jbench._jaxpr.walk import children, equations
 
 X = np.random.default_rng(0).normal(size=(4000, 50)).astype(np.float32)
 
@@ -52,26 +53,26 @@ def test_a_grid_is_one_call_with_the_cpus_scores(steps, request):
     expected = jbench.sweep(None, toy.track, **options)
     request.getfixturevalue("wide")
     found = jbench.sweep(None, toy.track, **options, cache=False)
-    assert found.timings["training_calls"] == -(-steps // 512)
+    assert found.timings["training_calls"] == 1
     np.testing.assert_allclose(found.scores, expected.scores, rtol=2e-3)
     np.testing.assert_allclose(found.curves, expected.curves, rtol=2e-3)
 
 
 @pytest.mark.slow
-def test_a_comparison_compiles_no_more_than_on_the_cpu(request):
+def test_a_comparison_compiles_about_as_much_as_on_the_cpu(request):
     def run():
         executables._recent.clear()
-        result = jbench.compare(toy.nonlinear, toy.weak_track, steps=75, cache=False)
+        result = jbench.compare(toy.nonlinear, toy.weak_track, steps=75, cache=False, **toy.FIXED)
         timings = toy.bench(result)["timings"]
         return result, sum(timings[part]["compilations"] for part in ("data", "baseline", "idea"))
 
     expected, on_cpu = run()
     request.getfixturevalue("wide")
     found, compiled = run()
-    assert 0 < compiled <= on_cpu
+    assert 0 < compiled <= on_cpu + 1  # the program that makes room for the batch order
     assert found.comparison.delta_rel_pct == pytest.approx(expected.comparison.delta_rel_pct, rel=0.01)
     assert found.model().predict(np.zeros((1, 3), np.float32)).shape == (1, 1)
-    assert jbench.compare(toy.identity, toy.weak_track, cache=False).comparison.ties == 8
+    assert jbench.compare(toy.identity, toy.weak_track, cache=False, **toy.FIXED).comparison.ties == 8
 
 
 @pytest.mark.slow
@@ -92,18 +93,32 @@ def test_a_thousand_seeds_do_little_on_the_host(wide, empty_cache):
     assert 1000 <= len(list(empty_cache.rglob("*.run"))) < 1020  # the runs, and a few programs
 
 
-def test_no_loop_of_the_training_has_an_open_length(wide):
+def test_the_loop_over_steps_has_a_static_length(wide):
     with JaxBackend(toy.track, cache=False) as experiment:
         arm = experiment.arm("baseline", None, metric_only=True)
         arm.prepare(arm.space.configs)
         loop = arm.pipeline(arm.space.configs[0]).training.program.traced.jaxpr
-    assert {"scan", "while"} & {eqn.primitive.name for eqn in equations(loop)} == {"scan"}
+    [steps] = [
+        eqn for eqn in equations(loop) if STEPS_SCOPE in str(eqn.source_info.name_stack) and children(eqn)
+    ]
+    assert steps.primitive.name == "scan"
+    assert not {"while", "cond"} & {eqn.primitive.name for eqn in equations(steps.params["jaxpr"])}
+
+
+def test_a_gpu_is_asked_for_the_same_bits_every_time():
+    card = hardware.Hardware((types.SimpleNamespace(platform="gpu"),), True, True, 2, 2**30, False)
+    [(name, value)] = card.options(quick=True).items()
+    assert "deterministic" in name
+    assert hardware._accepted(name, value)  # an option that XLA has dropped is left out without a word
 
 
 @pytest.mark.slow
-def test_work_is_chunked_by_its_memory_estimate(wide, monkeypatch):
-    monkeypatch.setenv("JBENCH_MEMORY", "600kB")
-    assert jbench.sweep(None, toy.track, cache=False).timings["training_calls"] >= 3
+def test_a_sweep_that_does_not_fit_is_cut_into_calls(wide, monkeypatch):
+    expected = jbench.sweep(None, toy.track, cache=False)
+    monkeypatch.setenv("JBENCH_MEMORY", "200kB")
+    found = jbench.sweep(None, toy.track, cache=False)
+    assert found.timings["training_calls"] > expected.timings["training_calls"] == 1
+    np.testing.assert_allclose(found.scores, expected.scores, rtol=2e-3)
 
 
 @pytest.mark.slow

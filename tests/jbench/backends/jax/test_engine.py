@@ -7,6 +7,7 @@ import threading
 import time
 from concurrent.futures import CancelledError
 
+import calls
 import jax
 import jax.extend
 import jax.numpy as jnp
@@ -17,7 +18,10 @@ import toy
 from toy import scores
 
 import jbench
+from jbench._backends import protocol
+from jbench._backends.jax.backend import JaxBackend
 from jbench._backends.jax.engine import executables, program, training
+from jbench._backends.protocol import Trial
 from jbench._data import keys, order
 from jbench._jaxpr import tracing
 
@@ -173,6 +177,23 @@ def test_a_diverged_run_stops_early():
     (none, whole), (every, stopped) = calls(0.03), calls(1e30)
     assert (none, every) == (0, 8)
     assert stopped < whole
+
+
+@pytest.mark.parametrize("is_small", [True, False])
+def test_only_tested_runs_of_a_small_model_are_scored_along_the_way(is_small, monkeypatch):
+    monkeypatch.setattr(training, "_MOST_SNAPSHOT_BYTES", 2**20 * is_small)
+    with JaxBackend(toy.track, cache=False, progress=False) as backend, calls.counted() as count:
+        arm = backend.arm("baseline", None)
+        trials = [Trial(arm, 0, {"lr": lr}) for lr in (0.01, 0.03)]
+        backend.prepare([arm], trials)
+        backend.validate(trials)
+        assert count.called.count("score") == (2 if is_small else 12)
+        backend.test(trials[1:])
+        runs = protocol.Tested(trials[1:], trials[1])
+        steps, [curve] = backend.measure(runs, runs).baseline.progress
+    shorter = jbench.sweep(None, toy.track, grid=toy.ONE, seeds=1, steps=int(steps[2]), params=True).model()
+    val = toy.track.data(0)[1]
+    assert curve[2] == pytest.approx(np.mean((shorter.predict(val.x) - val.y) ** 2), rel=1e-4)
 
 
 def test_running_out_of_memory_halves_the_chunk(monkeypatch):
