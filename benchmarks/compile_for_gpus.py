@@ -5,6 +5,7 @@
 
 Each row is one arm: a built-in track's baseline, a built-in idea on its usual track, or a stock Flax model.
 All programs that a comparison needs for that arm are compiled, for a round of 64 runs or as many as fit.
+A program that a recent row had too is not compiled again, and takes no time.
 
 It exits with 1 if a program does not compile, if a call does not fit the card, if a scatter could add in any
 order, or if a training step waits for the host and is not listed in `KNOWN_WAITS`.

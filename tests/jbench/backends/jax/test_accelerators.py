@@ -14,7 +14,7 @@ from jbench._backends.jax.backend import JaxBackend
 from jbench._backends.jax.engine import executables, hardware, program
 from jbench._backends.jax.engine.block_loop import STEPS_SCOPE
 from jbench._data import order
-from jbench._jaxpr.walk import children, equations
+from jbench._jaxpr.walk import equations
 
 X = np.random.default_rng(0).normal(size=(4000, 50)).astype(np.float32)
 
@@ -98,10 +98,8 @@ def test_the_loop_over_steps_has_a_static_length(wide):
         arm = experiment.arm("baseline", None, metric_only=True)
         arm.prepare(arm.space.configs)
         loop = arm.pipeline(arm.space.configs[0]).training.program.traced.jaxpr
-    [steps] = [
-        eqn for eqn in equations(loop) if STEPS_SCOPE in str(eqn.source_info.name_stack) and children(eqn)
-    ]
-    assert steps.primitive.name == "scan"
+    scans = [eqn for eqn in equations(loop) if eqn.primitive.name == "scan"]
+    [steps] = [eqn for eqn in scans if STEPS_SCOPE in str(eqn.source_info.name_stack)]
     assert not {"while", "cond"} & {eqn.primitive.name for eqn in equations(steps.params["jaxpr"])}
 
 

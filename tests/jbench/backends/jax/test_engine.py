@@ -193,7 +193,7 @@ def test_only_tested_runs_of_a_small_model_are_scored_along_the_way(is_small, mo
         steps, [curve] = backend.measure(runs, runs).baseline.progress
     shorter = jbench.sweep(None, toy.track, grid=toy.ONE, seeds=1, steps=int(steps[2]), params=True).model()
     val = toy.track.data(0)[1]
-    assert curve[2] == pytest.approx(np.mean((shorter.predict(val.x) - val.y) ** 2), rel=1e-4)
+    assert curve[2] == pytest.approx(float(np.mean((shorter.predict(val.x) - val.y) ** 2)), rel=1e-4)
 
 
 def test_running_out_of_memory_halves_the_chunk(monkeypatch):
