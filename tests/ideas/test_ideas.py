@@ -52,7 +52,7 @@ def test_contract_on_a_tiny_budget(name):
     track = jbench.get_track(HOMES[name]).replace(n_train=256, n_val=64, n_test=128, steps=32)
     result = jbench.compare(name, track.replace(metrics=track.metrics[:1]), seeds=2, **toy.FIXED)
     curve, [check] = toy.bench(result)["idea"]["curve"]["median"], checks(result)
-    assert not toy.codes(result) & {"no_change", "diverged", "hidden_work"}
+    assert not toy.codes(result) & {"no_change", "diverged", "hidden_work", "not_trained", "test_time_work"}
     assert curve[-1] < curve[0]
     assert None not in check["per_seed"]
     assert check["per_seed"][0] != check["per_seed"][1] or check["by_construction"]
