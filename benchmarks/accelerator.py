@@ -55,7 +55,8 @@ def repeats_exactly(model: str) -> dict[str, Any]:
 
 def comparison(small: bool) -> dict[str, Any]:
     """A default comparison, with its tuning and its compilation. Muon wins on `language`."""
-    track = jbench.get_track("tabular").replace(steps=16, n_train=2048, n_test=4000) if small else "language"
+    tiny = jbench.get_track("tabular").replace(steps=16, n_train=256, n_val=64, n_test=64, batch_size=16)
+    track = tiny if small else "language"
     start = time.perf_counter()
     result = jbench.compare("muon", track, cache=False, progress=False)
     seconds, timings = time.perf_counter() - start, result.to_dict()["bench_report"]["timings"]

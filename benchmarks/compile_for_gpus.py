@@ -185,8 +185,8 @@ def main() -> int:
     options, failed = parser.parse_args(), []
 
     def rows() -> Iterator[list[object]]:
-        for name in options.only:
-            for card in options.cards:
+        for card in options.cards:
+            for name in options.only:
                 try:
                     found = compiled(card, *known[name])
                 except Exception as error:  # the other rows may still tell something

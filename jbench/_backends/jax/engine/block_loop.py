@@ -15,14 +15,24 @@ from jbench._backends.jax.engine.loops import CHECKPOINTS, Advance, Advanced
 from jbench._backends.jax.engine.program import Program, stack
 from jbench._data import order
 from jbench._data.batch import PyTree
-from jbench._jaxpr.traced import Traced, shapes
+from jbench._jaxpr.properties import peak_bytes
+from jbench._jaxpr.traced import Traced, freeze, shapes, thaw
 
 STEPS_SCOPE = "jbench_steps"  # marks the steps of a block in the compiled program
 _BLOCKS = 16  # in a short run, so that one ends near each checkpoint
 _MOST_STEPS, _MOST_BLOCKS = 64, 256  # in a block, and in a call
 _FIRST_CALL_WORK = 5e12  # a guess at a second or two on a small GPU
 _USUAL_WIDTH = 64
+_LARGE_BYTES = 32 * 2**20
 _LONGEST = 3  # times a run's length. On fresh data, the baseline is trained again for up to that long.
+
+
+def in_turns_if_large(traced: Traced, /, **inputs: PyTree) -> PyTree:
+    """Inline it. Under `vmap` the runs take turns with a large one, whose memory would limit their number."""
+    evaluate: Any = traced.evaluate
+    if peak_bytes(traced.jaxpr) > _LARGE_BYTES:
+        evaluate = jax.custom_batching.sequential_vmap(evaluate)
+    return thaw(traced.unflatten(evaluate(traced.consts, traced.select(freeze(inputs)))))
 
 
 class BlockLoop:
@@ -176,7 +186,7 @@ class BlockLoop:
 
         def run_window(window: jax.Array, carry: PyTree) -> PyTree:
             state, held, values, scores = carry
-            load = functools.partial(self._load, keys=given["keys"], window=window)
+            load = functools.partial(in_turns_if_large, self._load, keys=given["keys"], window=window)
             is_loaded = is_held & (window == first_window)
             held = jax.lax.cond(is_loaded, lambda: held, lambda: load(seeding=seeding[window - first_window]))
 

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax.extend.core import Literal
 
-from jbench._backends.jax.engine.block_loop import BlockLoop
+from jbench._backends.jax.engine.block_loop import BlockLoop, in_turns_if_large
 from jbench._backends.jax.engine.checkpoint import Checkpoints, Point
 from jbench._backends.jax.engine.data import Data
 from jbench._backends.jax.engine.logs import Log, logged_steps
@@ -78,7 +78,9 @@ class TrainingPrograms:
     def _traced_score(self, **inputs: PyTree) -> jax.Array:
         assert self.scorer
         finish = self.finisher.traced if self.finisher else self.finish
-        return self.scorer.traced(**inputs | {"state": finish(**inputs)}).astype(np.float32)
+        return in_turns_if_large(self.scorer.traced, **inputs | {"state": finish(**inputs)}).astype(
+            np.float32
+        )
 
 
 class Training(Stage):
@@ -106,7 +108,8 @@ class Training(Stage):
         self._scores_in_call = isinstance(programs.loop, BlockLoop)
         is_small = len(self.checkpoints) * n_bytes(finish.out) <= _MOST_SNAPSHOT_BYTES
         self.keeps_snapshots = is_small and not self._scores_in_call
-        scorers = [programs.scorer] if programs.scorer and self.checkpoints else []
+        calls_scorer = self.checkpoints and not self._scores_in_call
+        scorers = [programs.scorer] if programs.scorer and calls_scorer else []
         super().__init__(data.store, [*programs.all, *scorers], programs.inputs)
         picked = "" if programs.finisher else str(finish.jaxpr)
         self.settings = (total, self.per_epoch, self.checkpoints, finish.paths, picked)

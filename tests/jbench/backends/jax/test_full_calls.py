@@ -10,7 +10,7 @@ import toy
 
 import jbench
 from jbench._backends.jax.backend import JaxBackend
-from jbench._backends.jax.engine import loops, program
+from jbench._backends.jax.engine import block_loop, loops, program
 from jbench._backends.protocol import Tested as Runs
 from jbench._backends.protocol import Trial
 
@@ -115,3 +115,25 @@ def test_calls_are_sized_by_the_compilers_figure_and_a_table_counts_once(acceler
         need = stats.temp_size_in_bytes + stats.argument_size_in_bytes + stats.output_size_in_bytes
         assert most >= 8
         assert need <= memory < x.nbytes + 4 * (need - x.nbytes)
+
+
+def test_runs_that_take_turns_to_shuffle_and_to_score_get_the_same_curve_in_less_memory(
+    accelerator, monkeypatch
+):
+    x = np.random.default_rng(0).normal(size=(2000, 50)).astype(np.float32)
+    track = jbench.Track.from_arrays(
+        x, x[:, 0], model=jbench.models.MLP(1, 1, 1), steps=4, n_val=1000, n_test=8
+    )
+
+    def curves_and_memory():
+        with JaxBackend(track, cache=False, progress=False) as backend:
+            arm = backend.arm("baseline", None)
+            pipeline, trials = arm.pipeline({"lr": 0.01}), round_of([arm], [0.01])
+            found = backend.trainer.outputs(trials, lambda *_: {"last": pipeline.validation_curve[-1]})
+            return [run["last"] for run in found], pipeline.training.program.bytes_for(16)
+
+    together, more = curves_and_memory()
+    monkeypatch.setattr(block_loop, "_LARGE_BYTES", 0)
+    in_turn, less = curves_and_memory()
+    np.testing.assert_allclose(in_turn, together, rtol=1e-5)
+    assert less < more
