@@ -13,7 +13,7 @@ from jbench._backends.jax.engine import leaks, measures
 from jbench._backends.jax.engine.data import Data
 from jbench._backends.jax.engine.stages import Chunk, Hyper, Output, Run, Stage, shapes_of
 from jbench._backends.jax.engine.traces import Traces
-from jbench._backends.jax.engine.training import Training, Untrained
+from jbench._backends.jax.engine.training import Training, TrainingPrograms, Untrained
 from jbench._backends.jax.training.target_scaling import unscaled
 from jbench._data.batch import Batch, PyTree
 from jbench._data.keys import Keys
@@ -34,6 +34,7 @@ class Pipeline:
             is left out, since it would keep the run from being cached.
         stages: The trainings that come before it.
         is_probed: Whether its steps log `probes` in place of the learner's values.
+        original: The pipeline of another length whose programs it uses.
     """
 
     traces: Traces
@@ -41,6 +42,7 @@ class Pipeline:
     watched: bool = False
     stages: Sequence["Pipeline"] = ()
     is_probed: bool = False
+    original: "Pipeline | None" = None
 
     @property
     def data(self) -> Data:
@@ -48,7 +50,7 @@ class Pipeline:
 
     def with_steps(self, steps: int) -> "Pipeline":
         """The same programs for runs of this length, with no validation curve."""
-        return Pipeline(self.traces, steps, stages=self.stages)
+        return Pipeline(self.traces, steps, stages=self.stages, original=self)
 
     @functools.cached_property
     def scored_only(self) -> "Pipeline":
@@ -67,23 +69,26 @@ class Pipeline:
 
     @functools.cached_property
     def training(self) -> Training:
-        watch = (
-            (self.traces.scorer, self.data.part("val", self.traces.metric.on))
-            if self.watched and self.traces.scorer.pure
-            else None
-        )
-        inputs = {
-            "state": Output(self.traces.initial),
-            "train": self.data.part("train"),
-            **self.traces.fixed.inputs,
-        }
-        step = self.traces.probed_step if self.is_probed else self.traces.logged_step
-        return Training(self.data, self.traces.cost, step, self.traces.finish, inputs, self.steps, watch)
+        if self.original:
+            return Training(self.original.training.parts, self.steps, self.watched)
+        traces, watch = self.traces, None
+        if self.watched and traces.scorer.pure:
+            watch = traces.scorer, self.data.part("val", traces.metric.on)
+        inputs = {"state": Output(traces.initial), "train": self.data.part("train"), **traces.fixed.inputs}
+        step = traces.probed_step if self.is_probed else traces.logged_step
+        programs = TrainingPrograms(self.data, traces.cost, step, traces.finish, inputs, self.steps, watch)
+        return Training(programs, self.steps, self.watched)
 
     @functools.cached_property
     def val(self) -> Output:
-        inputs = {"state": self.training["state"], "batch": self.data.part("val", self.traces.metric.on)}
-        return Output(Stage(self.data.store, [self.traces.scorer], inputs | self.traces.fixed.inputs))
+        return self._validated(self.training["state"])
+
+    @functools.cached_property
+    def validation_curve(self) -> list[Output]:
+        """The validation score at each of the training's checkpoints."""
+        training = self.training
+        entries = [Output(training, ("checkpoints", i)) for i in range(len(training.checkpoints))]
+        return list(map(self._validated, entries)) if training.keeps_snapshots else entries
 
     @functools.cached_property
     def test(self) -> Output:
@@ -91,12 +96,10 @@ class Pipeline:
         return Output(Stage(self.data.store, [self.traces.tester], inputs | self.traces.fixed.inputs))
 
     @functools.cached_property
-    def secondary(self) -> Output | None:
-        return (
-            self._measured("secondary", self.traces.scores, **self.traces.secondary_sets)
-            if self.traces.scores.out
-            else None
-        )
+    def all_scores(self) -> Output | None:
+        """The test score of each metric by name, if there are several."""
+        traces = self.traces
+        return self._measured("secondary", traces.scores, **traces.test_sets) if traces.scores.out else None
 
     @functools.cached_property
     def checks(self) -> Output | None:
@@ -104,8 +107,13 @@ class Pipeline:
         return self._measured("checks", self.traces.measure, batch=test) if self.traces.measure.out else None
 
     @functools.cached_property
-    def untrained(self) -> Output | None:
-        """The test score before any step. None if the targets are fitted before, as by least squares."""
+    def first_state(self) -> Output:
+        """The finished state of a run that takes no step."""
+        return Output(Untrained(self.training))
+
+    @functools.cached_property
+    def fits_before_steps(self) -> bool:
+        """Whether that state has already been fitted to the targets, as by least squares."""
 
         def start(**given: PyTree) -> PyTree:
             state = unscaled(self.traces.finish(**given, state=self.traces.first_state(**given)))
@@ -113,10 +121,14 @@ class Pipeline:
             return state | {"scales": None} if isinstance(state, dict) else state
 
         with self.data.tracing():
-            reads_targets = Traced(start, **self.traces.init.inputs).reads("train", "y")
-        if reads_targets or self.stages:
+            return bool(self.stages) or Traced(start, **self.traces.init.inputs).reads("train", "y")
+
+    @functools.cached_property
+    def untrained(self) -> Output | None:
+        """The test score before any step, unless the targets are fitted before."""
+        if self.fits_before_steps:
             return None
-        inputs = {**self.test.stage.inputs, "state": Output(Untrained(self.training))}
+        inputs = {**self.test.stage.inputs, "state": self.first_state}
         return Output(Stage(self.data.store, self.test.stage.programs, inputs))
 
     @functools.cached_property
@@ -183,9 +195,16 @@ class Pipeline:
 
     def require_causal(self, hyper: Hyper) -> None:
         """A model that sees the future wins by reading its answers. Its trained weights are tested later."""
-        inputs = {**self.leaks.stage.inputs, "state": Output(Untrained(self.training))}
+        inputs = {**self.leaks.stage.inputs, "state": self.first_state}
         [found] = Stage(self.data.store, self.leaks.stage.programs, inputs).get([Run(0, hyper)], Chunk())
         owner = self.traces.owner
+        if found["future"] and found["rows"]:
+            raise InputError(
+                f"The {owner}'s model mixes rows: its prediction for one sequence changes with the others in "
+                "the batch, later positions included. That happens when experts share their capacity between "
+                "rows, or with a mean over the batch. Give each row its own capacity, or drop no token when "
+                "`train` is false."
+            )
         if found["future"]:
             raise InputError(
                 f"The {owner}'s model can see the future: its prediction at a position changes with "
@@ -208,6 +227,10 @@ class Pipeline:
 
         test = self.data.part("test")
         return self._measured("checks", self.traces.on_trained("model", found, batch=test), batch=test)
+
+    def _validated(self, state: Output) -> Output:
+        inputs = {"state": state, "batch": self.data.part("val", self.traces.metric.on)}
+        return Output(Stage(self.data.store, [self.traces.scorer], inputs | self.traces.fixed.inputs))
 
     def _measured(self, name: str, traced: Traced, **inputs: Output) -> Output:
         return Output(self.traces.stage(name, traced, {"state": self.training["state"], **inputs}))
