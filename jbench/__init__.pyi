@@ -9,6 +9,7 @@ from ._api.check import check as check
 from ._api.check_track import check_track as check_track
 from ._api.compare import compare as compare
 from ._api.from_runs import from_runs as from_runs
+from ._api.judge import judge as judge
 from ._api.rerun import rerun as rerun
 from ._api.scale import scale as scale
 from ._api.suite import suite as suite

@@ -112,6 +112,23 @@ class Campaign:
 
         return sorted(map(dict, self._rows), key=rank)
 
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints. Each `effect` has one interval, and each warning has its message."""
+
+        def findings(report: str | None) -> dict[str, Any]:
+            unfinished: dict[str, Any] = {"effect": None, "warnings": []}
+            return load(self._folder.path / report)._findings() if report else unfinished
+
+        def record(row: dict[str, Any]) -> dict[str, Any]:
+            found = {key: value for key, value in row.items() if not key.endswith(("_pct", "interval"))}
+            for prefix in ("", "confirmation_"):
+                found |= {prefix + key: value for key, value in findings(row[f"{prefix}report"]).items()}
+            return found
+
+        promoted = [{"track": row["track"], "idea": row["idea"]} for row in self.promotions]
+        comparisons = list(map(record, self.to_records()))
+        return {"finished": self.finished, "comparisons": comparisons, "promotions": promoted}
+
     def save(self, path: PathLike) -> None:
         """Write the leaderboard as `.html`, `.md`, `.tex`, `.csv`, `.json` or `.txt`."""
         rows, title, home = self.to_records(), self._title(), Path(path).expanduser().absolute().parent
@@ -120,7 +137,7 @@ class Campaign:
             ".md": lambda: board.markdown(title, rows),
             ".tex": lambda: board.latex(title, rows),
             ".csv": lambda: markup.csv([{k: v for k, v in row.items() if k != "error"} for row in rows]),
-            ".json": lambda: json.dumps(rows, indent=1) + "\n",
+            ".json": lambda: json.dumps(self.to_dict(), indent=1) + "\n",
             ".txt": lambda: f"{self}\n",
         }
         if (ending := Path(path).suffix.lower()) not in views:

@@ -95,6 +95,18 @@ def run_scale(arguments: Namespace, output: StandardOutput) -> None:
     _study(arguments, output, jbench.scale, _idea(arguments.idea), track, **values.sizes(arguments.sizes))
 
 
+def run_judge(arguments: Namespace, output: StandardOutput) -> int:
+    _check_outputs(arguments.out)
+    script = _script(vars(arguments).pop("words"), arguments)
+    script = script.replace(workers=vars(arguments).pop("workers"))
+    result = jbench.judge(script, **_options(arguments))
+    report = result.to_dict()["bench_report"]
+    decision = {key: report["edit"][key] for key in ("keep", "reason", "failure")}
+    runs = {key: report["script_runs"][key] for key in ("made", "reused")}
+    output.deliver(result, decision | result._findings() | {"runs": runs}, arguments.out)
+    return 0 if result.keep else 1
+
+
 def run_from_runs(arguments: Namespace, output: StandardOutput) -> None:
     _check_outputs(arguments.out)
     if arguments.baseline is None or arguments.direction is None:
@@ -115,7 +127,7 @@ def run_rerun(arguments: Namespace, output: StandardOutput) -> int:
 
 def run_campaign(arguments: Namespace, output: StandardOutput) -> int:
     board = jbench.campaign(arguments.ideas, _tracks(arguments), out=arguments.out, **_options(arguments))
-    output.deliver(board, board.to_records())
+    output.deliver(board, board.to_dict())
     return int(bool(board.failures) and not board.results)
 
 
@@ -123,7 +135,7 @@ def run_show(arguments: Namespace, output: StandardOutput) -> None:
     _check_outputs(arguments.out)
     if Path(arguments.path).is_dir():
         board = jbench.Campaign(arguments.path)
-        return output.deliver(board, board.to_records(), arguments.out)
+        return output.deliver(board, board.to_dict(), arguments.out)
     result = jbench.load(arguments.path)
     for path in arguments.out:
         if os.path.exists(path) and os.path.samefile(path, arguments.path):
@@ -193,7 +205,7 @@ def _study(
 
 
 def _track(arguments: Namespace) -> Any:
-    """A track, or a script, whose own flags are then taken out of `arguments`."""
+    """A track, or a script."""
     name, flags = arguments.track, vars(arguments)
     train: Any = shlex.split(name) if re.search(r"\{(seed|lr)\}", name) else None
     if split_reference(name) and name.rpartition(":")[2].isidentifier():
@@ -207,6 +219,12 @@ def _track(arguments: Namespace) -> Any:
                     "--direction."
                 )
         return _opened([name], arguments)[0]
+    return _script(train, arguments)
+
+
+def _script(train: Any, arguments: Namespace) -> Any:
+    """Its own flags are taken out of `arguments`."""
+    flags = vars(arguments)
     fields = {flag: value for flag in ("metric", "direction", "lrs", "timeout") if (value := flags.pop(flag))}
     fields |= {flag: flags[flag] for flag in ("score_file", "trust_stored") if flags[flag]}
     if arguments.gpus is not None:

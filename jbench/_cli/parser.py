@@ -7,9 +7,9 @@ from jbench._support.errors import InputError
 from jbench._version import VERSION
 
 _EXIT_CODES = (
-    "Exit codes: 0 finished, whatever the verdict; 1 a track broke its contract, a rerun found a change, or "
-    "every comparison of a campaign failed; 2 bad input, a fault in your code, or output that cannot be "
-    "written; 3 a fault in jbench; 130 interrupted; 143 terminated."
+    "Exit codes: 0 finished, whatever the verdict; 1 judge discards the edit, a track broke its contract, a "
+    "rerun found a change, or every comparison of a campaign failed; 2 bad input, a fault in your code, or "
+    "output that cannot be written; 3 a fault in jbench; 130 interrupted; 143 terminated."
 )
 _NUMBER: dict[str, Any] = {"type": int, "metavar": "N"}
 _SWITCH: dict[str, Any] = {"action": "store_true"}
@@ -27,6 +27,9 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "path": ("a report, a study or a campaign's folder", {"metavar": "REPORT"}),
     "id": ("a result's id in the list, or last", {"nargs": "?", "metavar": "ID"}),
     "paths": ("reports, or folders of them", {"nargs": "+", "metavar": "PATH"}),
+    "words": ("after --, a command with {seed}, and with {lr} to tune it", {"nargs": "+", "metavar": "WORD"}),
+    "--against": ("the Git revision that is the baseline (HEAD)", {"default": "HEAD", "metavar": "REVISION"}),
+    "--name": ("what the history calls the edit (the files that it changes)", {}),
     "--json": ("print the result, or the error, as JSON, and nothing else", _SWITCH),
     "--out": (
         "also write to FILE; its ending picks the format: .json .html .md .tex .csv .txt .png .svg .pdf; "
@@ -145,6 +148,10 @@ _COMMANDS = {
         "compare many ideas on many tracks, resumably",
         "--grid --challenge --promote --any-work --max-seeds --margin --workers --timeout --memory --ray "
         f"{_RUN}",
+    ),
+    "judge": (
+        "keep (exit code 0) or discard (1) the edit in a Git working tree",
+        f"words --against --name --margin --metric --json --out --no-progress --no-cache {_SCRIPT}",
     ),
     "from-runs": (
         "judge finished runs from a table",

@@ -130,6 +130,8 @@ def keep(document: Result | Study) -> None:
 def _described(document: Result | Study) -> dict[str, Any]:
     if isinstance(document, Result):
         rows, effect, verdict = [document._evidence], _effect(document._evidence), document.verdict
+        if edit := document._evidence.provenance.environment.edit:
+            effect, verdict = "failed" if edit.failure else effect, document._summary().verdict
     else:
         rows, effect, verdict = (
             [row.evidence for row in document._study.rows],

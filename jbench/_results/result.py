@@ -53,6 +53,12 @@ class Result(Document):
         return self._evidence.verdict
 
     @property
+    def keep(self) -> bool | None:
+        """After `judge`, whether to keep the edit. None for any other result."""
+        edit = self._evidence.provenance.environment.edit
+        return edit.keep if edit else None
+
+    @property
     def p_value(self) -> float:
         """The two-sided p-value."""
         return self._evidence.conclusion.p_value
@@ -158,6 +164,12 @@ class Result(Document):
             for index, seed in enumerate(seeds):
                 records += [{"arm": arm.role, "seed": seed, **point} for point in points(series, index)]
         return records
+
+    def _findings(self) -> dict[str, Any]:
+        """For programs: the effect as it is printed, and the warnings."""
+        change, ends, unit = self._evidence.effect
+        effect = {"metric": self._evidence.task.metric, "change": change, "ci95": ends, "unit": unit}
+        return {"effect": effect, "warnings": [vars(warning) for warning in self.warnings]}
 
     def _summary(self) -> Summary:
         return summarize(self._evidence)

@@ -69,6 +69,22 @@ class ScriptRuns(NamedTuple):
     packages: Mapping[str, str] = {}
 
 
+class Edit(NamedTuple):
+    """What `judge` compared, and what it decided.
+
+    Attributes:
+        against, head: The baseline's commit, and the one that was checked out under the edit.
+        failure: The error of the edit's run, if one failed.
+    """
+
+    against: str
+    head: str
+    diff: str
+    keep: bool = False
+    reason: str = ""
+    failure: str | None = None
+
+
 class Environment(NamedTuple):
     """Where the runs were made. No verdict depends on it."""
 
@@ -78,3 +94,4 @@ class Environment(NamedTuple):
     device: Mapping[str, Any] = {}
     precision: Mapping[str, Any] = {}
     script_runs: ScriptRuns | None = None
+    edit: Edit | None = None

@@ -32,6 +32,7 @@ class Script:
     Attributes:
         train: A function that takes `seed`, `lr` and its other arguments by name. Or a command, as a list
             of words with placeholders such as `{seed}` and `{lr}`, which prints its result as a line of JSON.
+            Only `judge` takes one without `{lr}`.
             The word `{--name}` is a flag that is given only if the argument `name` is not None or False.
         metric, direction: What `val` and `test` measure, and whether `"lower"` or `"higher"` is better.
         defaults: The baseline's arguments. A function's own defaults need not be repeated.
@@ -128,7 +129,7 @@ class Arguments(Signature):
 
     always_valid = ("lr",)
 
-    def __init__(self, script: Script) -> None:
+    def __init__(self, script: Script, needs_lr: bool = False) -> None:
         self._open, declared = False, {}
         if callable(script.train):
             parameters = inspect.signature(script.train).parameters.values()
@@ -141,7 +142,7 @@ class Arguments(Signature):
             words = list(map(str, script.train))
             names = command.names(words)
             declared = dict.fromkeys(name for name in command.flags(words) if name not in ("seed", "lr"))
-        for name in ("seed", "lr"):
+        for name in ("seed", "lr") if needs_lr or callable(script.train) else ("seed",):
             if name not in names and not self._open:
                 how = f"an argument named {name}" if callable(script.train) else f"the placeholder {{{name}}}"
                 raise InputError(f"The script ignores {name}, which jbench sets for each run. Give it {how}.")

@@ -11,6 +11,7 @@ from jbench._evidence.figures import Effect, figure, operations, percent
 from jbench._prose import methods, scripts, sentences, worth
 from jbench._runs.details import Work
 from jbench._runs.table import ArmRuns, Doubt, TableRead
+from jbench._runs.task import Edit
 from jbench._stats.paired import BETTER, WORSE
 from jbench._support.names import plural
 
@@ -100,7 +101,7 @@ def summarize(evidence: Evidence) -> Summary:
     )
     mechanism = f" Mechanism: {facts['mechanism']}." if facts["mechanism"] else ""
     seeds = sentences.capital(sentences.seeds(evidence))
-    return Summary(
+    summary = Summary(
         verdict=evidence.verdict,
         title=sentences.title(evidence),
         tone=tone(evidence.verdict, evidence.conclusion.trusted),
@@ -114,6 +115,21 @@ def summarize(evidence: Evidence) -> Summary:
         warnings=list(evidence.conclusion.warnings),
         notes=sentences.notes(evidence)
         + [f"{m.name} could not be measured. {m.unavailable}" for m in evidence.secondary if m.unavailable],
+    )
+    edit = evidence.provenance.environment.edit
+    return _of_edit(summary, edit) if edit else summary
+
+
+def _of_edit(summary: Summary, edit: Edit) -> Summary:
+    """The decision takes the verdict's place."""
+    shown = ("runs", "logs") if edit.failure else ("effect", "runs", "logs")
+    errors = [[line] for line in (edit.failure or "").splitlines()]
+    return dataclasses.replace(
+        summary,
+        verdict="keep" if edit.keep else "discard",
+        tone="better" if edit.keep else "neutral",
+        facts=[("reason", edit.reason), *(fact for fact in summary.facts if fact[0] in shown)],
+        tables=[Table("Error", errors[0], errors[1:])] if errors else summary.tables,
     )
 
 

@@ -34,6 +34,7 @@ from jbench._spec.signature import without_lr
 from jbench._support.errors import InputError, whole_number
 from jbench._support.names import plural
 from jbench._support.progress import Progress
+from jbench._support.snapshots import Snapshot
 from jbench._support.text import plain
 
 _LINE_EVERY_S = 60
@@ -72,6 +73,11 @@ class ScriptBackend(Backend):
         self._state = StateGuard(self._runs, script.train, self.task.sign)
 
     def arm(self, name: str, idea: Any, grid: Any = None, metric_only: bool = False) -> Arm:
+        """The `idea` is a dict of arguments, or a snapshot to run in."""
+        if isinstance(idea, Snapshot):
+            self._runs.runner.snapshots[name], idea = idea, None
+        else:
+            Arguments(self.script, needs_lr=True)
         self.arguments.require(f"the {name}" if name in ("baseline", "idea") else repr(name), idea or {})
         changes, argument = dict(idea or {}), "baseline_grid" if name == "baseline" else "grid"
         listed_lr = {"lr": changes["lr"]} if "lr" in changes else {}
@@ -127,7 +133,8 @@ class ScriptBackend(Backend):
     def measure(self, baseline: Tested, idea: Tested) -> Measured:
         firsts = baseline.trials[0], idea.trials[0]
         keys = {self._runs.key(trial._replace(config={**trial.config, "lr": 1})) for trial in firsts}
-        was_tuned = any(len(self._guards.seen(arm.typical.arm)) > len(arm.trials) for arm in (baseline, idea))
+        seen = [self._guards.seen(arm.typical.arm).values() for arm in (baseline, idea)]
+        was_tuned = any(len(runs) > len({trial.seed for trial, _ in runs}) for runs in seen)
         noticed = [
             *self._state.warnings(baseline, idea, was_tuned),
             *self._guards.warnings(baseline, idea),

@@ -44,6 +44,7 @@ class RunRequest(NamedTuple):
     words: Sequence[str] = ()
     call: Sequence[bytes] = ()
     import_path: Sequence[str] = ()
+    is_in_snapshot: bool = False
 
 
 class RunOutcome(NamedTuple):
@@ -63,7 +64,7 @@ class RunOutcome(NamedTuple):
 
 
 def execute(request: RunRequest) -> RunOutcome:
-    if not request.folder.is_dir():  # on another machine
+    if not (request.folder.is_dir() or request.is_in_snapshot):  # on another machine
         request = request._replace(folder=Path.cwd())
     try:
         with (

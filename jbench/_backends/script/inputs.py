@@ -12,7 +12,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from jbench._backends.script.recorder import files_like, stamp
+from jbench._support.errors import InputError
 from jbench._support.files import digest, file_digest
+from jbench._support.snapshots import Snapshot
 
 Event = Sequence[str]  # a kind, a name and a stamp
 # An input is named as "kind:name". The kinds are "file"; "names" and "files", for the names and the stamps of
@@ -122,6 +124,27 @@ def version(name: str) -> str:
     folder, pattern = os.path.split(place)
     paths = sorted(glob.glob(os.path.join(glob.escape(folder), pattern)))
     return digest(paths if kind == "names" else [(path, stamp(path)) for path in paths])
+
+
+def refuse_working_tree(record: Record, snapshot: Snapshot) -> None:
+    read = {Path(name.partition(":")[2]).resolve() for name in record.inputs}
+    if edited := [name for name in snapshot.changed if snapshot.root / name in read]:
+        raise InputError(
+            f"A run read {edited[0]} from the working tree, so both sides would get the edit. Use a relative "
+            "path. For an editable install, put the folder above the package on PYTHONPATH."
+        )
+
+
+def outside(snapshot: Snapshot, versions: Versions) -> Versions:
+    """The inputs that outlast a snapshot. Its tree stands for its files, and a link's target for the link."""
+    lasting = {}
+    for name in versions:
+        kind, _, path = name.partition(":")
+        if not Path(path).is_relative_to(snapshot.folder):
+            lasting[name] = versions[name]
+        elif not (target := Path(path).resolve()).is_relative_to(snapshot.folder):
+            lasting[f"{kind}:{target}"] = version(f"{kind}:{target}")
+    return lasting
 
 
 def shown(path: str | Path) -> str:

@@ -52,7 +52,8 @@ class LogFolder:
     def new(self, arm: str, arguments: Mapping[str, Any]) -> Path:
         folder, name = self.folder, re.sub(r"[^\w=-]+", "_", arm)[:40]
         self._count += 1
-        log = folder / f"{self._count:03}-{name}-seed{arguments['seed']}-lr{arguments['lr']:.3g}.log"
+        lr = f"{arguments['lr']:.3g}" if "lr" in arguments else "_as_written"
+        log = folder / f"{self._count:03}-{name}-seed{arguments['seed']}-lr{lr}.log"
         self._unfinished.add(log)
         return log
 

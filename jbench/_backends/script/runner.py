@@ -20,6 +20,7 @@ from jbench._spec.signature import identity_of, without_lr
 from jbench._support import secrets
 from jbench._support.errors import Failure, UserCodeError
 from jbench._support.progress import Progress
+from jbench._support.snapshots import Snapshot
 from jbench._support.text import plain
 
 OnRun = Callable[[str, Trial, Stored], object]  # it is told each run's key, trial and result as the run ends
@@ -49,16 +50,19 @@ class Runner:
     That run has diverged, if it raises again and a lower learning rate works.
 
     Attributes:
+        snapshots: By the name of the arm, if the arms are versions of the code.
         n_executed: With the runs that raised.
         may_repeat: False if the user limits the runs, so that an error is believed the first time.
     """
 
     def __init__(self, script: Script, logs: LogFolder, progress: Progress) -> None:
         self._script, self._defaults = script, Arguments(script).defaults
+        self._takes_lr = Arguments(script).takes("lr")
         self._logs, self._progress = logs, progress
         if not callable(script.train):
             logs.secrets.update(secrets.in_command(list(map(str, script.train))))
-        self.scheduler = Scheduler(script, logs)
+        self.snapshots: dict[str, Snapshot] = {}
+        self.scheduler = Scheduler(script, logs, self.snapshots)
         self.code = Code(script)
         self.made: list[Made] = []
         self.n_executed = 0
@@ -76,7 +80,8 @@ class Runner:
         self._progress.expect(count)
 
     def arguments(self, trial: Trial) -> dict[str, Any]:
-        return {"seed": trial.seed, **self._defaults, **(trial.arm.idea or {}), **trial.config}
+        config = trial.config if self._takes_lr else {}
+        return {"seed": trial.seed, **self._defaults, **(trial.arm.idea or {}), **config}
 
     def may_raise(self, trial: Trial) -> bool:
         lr = trial.config["lr"]
@@ -131,8 +136,8 @@ class Runner:
             self._logs.secrets.update(secrets.in_arguments(self.arguments(trial)))
         self._show_start(len(trials))
         self.scheduler.run({key: (t.arm.name, self.arguments(t)) for key, t in trials.items()}, finished)
-        if failures:
-            raise failures[0]
+        if failures:  # if the baseline fails too, the fault is not the idea's
+            raise min(failures, key=lambda failure: failure.arm != "baseline")
         return raised
 
     def _conclude(
@@ -144,9 +149,13 @@ class Runner:
         failed = secrets.removed(hidden, outcome.failed.encode(errors="replace")).decode()
         outcome = outcome._replace(failed=failed, output=secrets.removed(hidden, outcome.output))
         self._logs.keep(log, outcome.output)
+        if snapshot := self.snapshots.get(trial.arm.name):
+            inputs.refuse_working_tree(outcome.record, snapshot)
         if failed and not (outcome.has_raised and self.may_raise(trial)):
             raise self._error(trial, outcome, log)
         run = Stored(outcome.scores, self.code.use_new(outcome.record), self.code.function)
+        if snapshot:
+            run = run._replace(inputs=inputs.outside(snapshot, run.inputs))
         if failed:
             cause = f"{failed}; see {inputs.shown(log)}" if outcome.output else f"{failed}, with no output"
             diverged = run._replace(scores={"val": math.nan}, raised=cause)

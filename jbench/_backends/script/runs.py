@@ -69,7 +69,7 @@ class Runs:
     def prepare(self, arms: Sequence[Arm], guard_runs: int, counts_runs: bool) -> None:
         self.guard_runs_left = guard_runs
         self.runner.prepare(arms, may_repeat=not counts_runs)
-        asked = source.of_value([[arm.idea, arm.space.configs] for arm in arms])
+        asked = source.of_value([[arm.idea, arm.space.configs, *self._tree(arm)] for arm in arms])
         self.store.begin(digest([self._identity, self.code.function, asked]))
 
     def close(self, may_resume: bool, has_failed: bool) -> None:
@@ -85,7 +85,7 @@ class Runs:
         identity = trial.arm, trial.seed, identity_of(trial.config)
         if identity not in self._keys:
             arguments = source.of_value(self.runner.arguments(trial))
-            self._keys[identity] = digest([self._identity, arguments]), trial
+            self._keys[identity] = digest([self._identity, arguments, *self._tree(trial.arm)]), trial
         return self._keys[identity][0]
 
     def to_make(self, trials: Sequence[Trial]) -> list[Trial]:
@@ -156,9 +156,13 @@ class Runs:
             packages=self.code.packages(),
         )
 
+    def _tree(self, arm: Arm) -> list[str]:
+        return [self.runner.snapshots[arm.name].tree] if self.runner.snapshots else []
+
     def _missing(self, trials: Sequence[Trial]) -> dict[str, Trial]:
+        """Seed by seed, so that a machine that grows slower or faster favours no arm."""
         missing: dict[str, Trial] = {}
-        for trial in trials:
+        for trial in sorted(trials, key=lambda trial: trial.seed):
             if self.key(trial) not in self.used:
                 missing.setdefault(self.key(trial), trial)
         return missing

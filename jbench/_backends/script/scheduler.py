@@ -19,7 +19,9 @@ from jbench._spec import command
 from jbench._spec.script import Script
 from jbench._support.errors import InputError
 from jbench._support.pickling import pickled
+from jbench._support.places import is_editable
 from jbench._support.process_tree import created_if_killed
+from jbench._support.snapshots import Snapshot
 
 _POLL_S = 0.01
 _STOP_S = 5  # for which runs that were told to stop are awaited
@@ -39,8 +41,8 @@ class Scheduler:
         parallel_runs: How many runs go at once.
     """
 
-    def __init__(self, script: Script, logs: LogFolder) -> None:
-        self._script, self._logs = script, logs
+    def __init__(self, script: Script, logs: LogFolder, snapshots: Mapping[str, Snapshot]) -> None:
+        self._script, self._logs, self._snapshots = script, logs, snapshots
         self._idle_workers: queue.SimpleQueue[Mapping[str, str]] = queue.SimpleQueue()
         self._variables: Mapping[str, str] = {}
         if script.executor:
@@ -133,7 +135,8 @@ class Scheduler:
             variables=self._variables,
         )
         if not callable(script.train):
-            return request._replace(words=command.words_for(list(map(str, script.train)), arguments))
+            request = request._replace(words=command.words_for(list(map(str, script.train)), arguments))
+            return _moved(request, self._snapshots[arm]) if self._snapshots else request
         if self._function:
             import_path = list(map(os.path.abspath, sys.path))
             return request._replace(call=[self._function, _sendable(arguments)], import_path=import_path)
@@ -172,6 +175,17 @@ class Scheduler:
         finally:
             for number, handler in usual.items():
                 signal.signal(number, handler)
+
+
+def _moved(request: RunRequest, snapshot: Snapshot) -> RunRequest:
+    entries = [*os.environ.get("PYTHONPATH", "").split(os.pathsep), *filter(is_editable, sys.path)]
+    return request._replace(
+        folder=snapshot.folder / request.folder.relative_to(snapshot.root),
+        words=list(map(snapshot.moved, request.words)),
+        score_file=request.score_file and snapshot.moved(request.score_file),
+        import_path=[snapshot.moved(e + os.sep) for e in entries if Path(e).is_relative_to(snapshot.root)],
+        is_in_snapshot=True,
+    )
 
 
 def _sendable(value: Any) -> bytes:
