@@ -81,8 +81,8 @@ def shampoo(base: Recipe) -> Recipe:
     return preconditioned(base, direction)
 
 
-def momentum_warm_up(base: Recipe, steps: int = 90) -> Recipe:
-    """Muon, whose momentum rises from 0.85 to 0.95 over the first tenth of the training."""
+def momentum_warm_up(base: Recipe, steps: int = 500) -> Recipe:
+    """Muon, whose momentum rises from 0.85 to 0.95 over its first 500 steps, as in modded-nanogpt."""
 
     def optimizer(lr: Any) -> optax.GradientTransformation:
         def update(grads: Any, state: Any, params: Any = None) -> tuple[Any, Any]:

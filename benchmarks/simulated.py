@@ -8,6 +8,7 @@ from jbench._backends.protocol import (
     Arm,
     Backend,
     Estimate,
+    Extras,
     Measured,
     Models,
     Named,
@@ -68,8 +69,7 @@ class Simulated(Backend):
 
     def arm(self, name: str, idea: Any, grid: Any = None, metric_only: bool = False) -> Arm:
         space = search_space("grid", grid, lambda: None, Signature(lambda base, k=0: base), self.lrs)
-        unset = [key for key in self._open_to_tuning if key not in space.settings[0]]
-        return Arm(name, space, idea, grid, STEPS, unset)
+        return Arm(name, space, idea, grid, STEPS)
 
     def validate(self, trials: Sequence[Trial]) -> list[Validation]:
         self.rounds.append(trials)
@@ -84,8 +84,10 @@ class Simulated(Backend):
     def measure(self, baseline: Tested, idea: Tested) -> Measured:
         return Measured(Details(), Details(), Controls())
 
-    def prepare(self, arms: Sequence[Any], first: Sequence[Trial]) -> None:
-        pass
+    def prepare(self, arms: Sequence[Any], first: Sequence[Trial]) -> Extras:
+        return {
+            arm: [key for key in self._open_to_tuning if key not in arm.space.settings[0]] for arm in arms
+        }
 
     def estimate(self, arms: Sequence[Any], trials: Sequence[Trial]) -> Estimate:
         return Estimate("simulated", {})

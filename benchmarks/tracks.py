@@ -1,12 +1,13 @@
 """How small a gain each general track shows, and how strong its baseline is: the tables in its docs.
 
-    python benchmarks/tracks.py [gains] [units] [controls] [tricks] [--tracks TRACK ...]
+    python benchmarks/tracks.py [gains] [units] [controls] [tricks] [lrs] [--tracks TRACK ...]
 
 Every arm is tuned as any idea is. The seeds start at 100, so none of them was used to design a track.
 The trick is the one that `challenge=True` would choose on pilot seeds.
 """
 
 import argparse
+import statistics
 from collections.abc import Callable
 
 import classical
@@ -25,14 +26,13 @@ from jbench._plan.comparison import Comparison
 from jbench._plan.plan import Plan
 from jbench._plan.seeds import choose_seeds
 from jbench._runs.table import RunTable
-from jbench._stats.paired import BETTER
+from jbench._stats.paired import BETTER, rank
 
 FIRST_SEED, LONGER = 100, 1.25
 
 
 def compared(backend: JaxBackend, baseline: Arm, n_seeds: int, *ideas: Arm) -> list[Evidence]:
-    for number, idea in enumerate(ideas):
-        idea.name = f"idea {number}"
+    ideas = tuple(idea.replace(name=f"idea {number}") for number, idea in enumerate(ideas))
     seeds = choose_seeds(range(FIRST_SEED, FIRST_SEED + n_seeds))
     found = Comparison(backend, [baseline, *ideas], Plan({}, seeds)).run()
     return [assemble(RunTable(paired)) for paired in found.values()]
@@ -76,11 +76,22 @@ def tricks(backend: JaxBackend, baseline: TrackArm) -> list[str]:
     return [trick, effect(found), f"{LONGER ** (found.test.delta_mean / trained.test.delta_mean):.2f}"]
 
 
+def lrs(backend: JaxBackend, baseline: TrackArm) -> list[str]:
+    """For `jbench.tracks.BEST_LRS`: the best of eight that are a factor of 2 apart, on two seeds."""
+    tried = [float(f"{statistics.geometric_mean(backend.lrs) * 2**step:.2g}") for step in range(-3, 5)]
+    arm = backend.arm("baseline", None, {"lr": tried}, metric_only=True)
+    scores = backend.sweep(arm, [FIRST_SEED, FIRST_SEED + 1]).scores
+    ranks = [rank(row, backend.task.direction) for row in scores]
+    best = [lr for lr, place in zip(tried, ranks, strict=True) if place == min(ranks)]
+    return [str(statistics.median_low(best)), f"{tried[0]} to {tried[-1]}"]
+
+
 PARTS = {
     gains: ["baseline", "floor", f"{LONGER} times the training", "8 seeds find that", "the rate × 0.6"],
     units: ["Lion with its rate × 5"],
     controls: ["control", "its effect", "baseline", "classical model"],
     tricks: ["best trick", "its effect", "its worth"],
+    lrs: ["best learning rate", "of those from"],
 }
 
 

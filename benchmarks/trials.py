@@ -15,7 +15,7 @@ from jbench._evidence.study import Row, StudyEvidence
 from jbench._plan.seeds import Seeds, choose_seeds
 from jbench._runs.table import ArmRuns, PairedRuns, Protocol, RunTable
 from jbench._runs.task import Task
-from jbench._stats import sequential, trend
+from jbench._stats import sequential
 from jbench._stats.paired import BETTER, NO_WIN, judge
 from jbench._stats.rows import SharedRows
 
@@ -150,7 +150,7 @@ def ablation(rng: Rng, pool: Pool, n: int) -> list[float]:
 
 
 def across(rng: Rng, pools: Sequence[Pool], idea: Idea, n: int) -> list[float]:
-    """One idea on several pools, with the same seeds: a pooled win, and slopes that are called different."""
+    """One idea on several pools, with the same seeds: a pooled win, and a trend that is called significant."""
     seeds, swaps = draw(rng, n), rng.integers(2**32)
     found = [played(np.random.default_rng(swaps), pool, idea, seeds, n)[0] for pool in pools]
     study = StudyEvidence(
@@ -158,7 +158,7 @@ def across(rng: Rng, pools: Sequence[Pool], idea: Idea, n: int) -> list[float]:
     )
     return [
         study.pooled.verdict == BETTER,
-        bool(study.trend and study.trend.word in (trend.GROWS, trend.FADES)),
+        bool(study.trend and study.trend.direction),
     ]
 
 

@@ -8,7 +8,7 @@ from jbench.ideas._shared import transformer_of
 
 
 def embedding_shortcut(base: jbench.Recipe) -> jbench.Recipe:
-    """Add the embeddings to each block's input, with a learned weight that starts at 0.
+    """Mix the embeddings into each block's input, with two learned weights that start at 1 and at 0.
 
     Example:
         >>> jbench.compare("embedding_shortcut", "language")
@@ -16,7 +16,8 @@ def embedding_shortcut(base: jbench.Recipe) -> jbench.Recipe:
     model = transformer_of(base)
 
     def block(h: jax.Array, layers: jbench.models.Layers) -> jax.Array:
-        weight = layers.param("shortcut", nn.initializers.zeros, ())
-        return model.block(h + weight * layers.embedded, layers)
+        kept = layers.param("residual", nn.initializers.ones, ())
+        added = layers.param("shortcut", nn.initializers.zeros, ())
+        return model.block(kept * h + added * layers.embedded, layers)
 
     return base.swap(block=block)

@@ -37,7 +37,25 @@ __all__ = [
 # Any optimizer, loss or layer can be judged on these. Each of the others probes one ability or one structure.
 GENERAL = ("tabular", "language", "sequence", "dynamics", "images")
 # Where the search for each baseline's learning rate starts. `benchmarks/tracks.py lrs` measures them.
-BEST_LRS: dict[str, float] = {}
+BEST_LRS = {
+    "adding": 0.19,
+    "binary_symmetric_power_regression": 0.019,
+    "digits": 0.031,
+    "dynamics": 0.019,
+    "finetune": 0.019,
+    "images": 0.062,
+    "language": 0.0097,
+    "multi_query_recall": 0.0048,
+    "parity": 0.031,
+    "pendulum": 0.0012,
+    "potential_transport": 0.024,
+    "recall": 0.019,
+    "selective_copy": 0.0097,
+    "sequence": 0.0097,
+    "signal": 0.039,
+    "symmetric_periodic_poisson": 0.019,
+    "tabular": 0.019,
+}
 _RETIRED_IN = "b87a0a8"  # the last commit that has every retired version
 
 

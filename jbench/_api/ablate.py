@@ -6,15 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from jbench._api.calls import Call
+from jbench._api.options import Options
 from jbench._api.outcomes import study_result
-from jbench._backends.choice import as_script, open_backend
+from jbench._backends.choice import as_script
 from jbench._evidence.evidence import assemble
 from jbench._evidence.study import BASELINE, Row, StudyEvidence
 from jbench._plan.experiment import Experiment
-from jbench._plan.plan import Plan
-from jbench._plan.seeds import family_seeds
 from jbench._results.study_results import Ablation
-from jbench._runs.on_run import OnRun, RunSender
+from jbench._runs.on_run import RunSender
 from jbench._spec.describe import idea_name
 from jbench._spec.registry import Idea, get_idea
 from jbench._spec.script import Script
@@ -34,10 +33,7 @@ def ablate(
     track: str | Track | Script,
     *,
     parts: bool = False,
-    baseline: str | Idea | Mapping[str, Any] | None = None,
     grids: Mapping[str, Grid] | None = None,
-    seeds: int | Sequence[int] | None = None,
-    on_run: OnRun | None = None,
     **options: Any,
 ) -> Ablation:
     """Tune several arms alike, and judge each against one baseline, with a correction for their number.
@@ -45,19 +41,17 @@ def ablate(
     Args:
         ideas: A dict from name to idea, or a list of ideas.
         parts: Take them as the parts of one idea, applied in order. The arms are then each part alone,
-            all of them, and all but each.
-        baseline: An idea to compare against. With `parts`, they are applied to it.
+            all of them, and all but each. They are applied to any `baseline`.
         grids: A grid for some of the arms, by name. A part has its grid in every arm that it is in.
-        seeds: A count or a list. By default there are enough for the correction to be passable.
-        on_run: As in `compare`.
-        **options: `metric`, `epochs`, `steps`, `batch_size`, `trials`, `precision`, `vectorize`,
-            `progress` and `cache`, as in `compare`.
+        **options: Those of `compare`, which hold for each arm. By default there are enough `seeds` for the
+            correction to be passable.
 
     Example:
         >>> print(jbench.ablate({"gelu": gelu, "norm": layer_norm}, "tabular", parts=True))
     """
     call = Call(ablate, locals())
-    sender = RunSender(on_run)
+    common = Options.of(options)
+    sender, baseline = RunSender(common.on_run), common.baseline
     named, grids = _named(ideas, _arguments if as_script(track) else get_idea), grids or {}
     if BASELINE in named and baseline is None:
         baseline = named.pop(BASELINE)
@@ -69,11 +63,11 @@ def ablate(
             raise InputError(f"grids names {name!r}, which is no arm. {suggest(name, [BASELINE, *members])}")
     arms = named
     if parts and as_script(track):
-        arms = {label: _merged([baseline or {}, *map(named.get, own)]) for label, own in members.items()}
+        arms = {label: _merged([baseline or {}, *map(named.get, names)]) for label, names in members.items()}
     elif parts:
         arms, grids = _stacked(named, members, baseline, grids)
-    plan = Plan(arms, family_seeds(seeds, len(members)), baseline, grids, study="ablation")
-    with open_backend(track, options) as backend:
+    plan = common.replace(baseline=baseline).plan(arms, "ablation", len(members), grids)
+    with common.open(track) as backend:
         experiment = Experiment(backend, plan)
         tables = experiment.run(sender)
         models = {label: experiment.models(label) for label in tables}
@@ -89,7 +83,8 @@ def _stacked(
 
     start = {BASELINE: get_idea(baseline)} if baseline else {}
     arms = {
-        label: stacked(start | {name: parts[name] for name in own}, grids) for label, own in members.items()
+        label: stacked(start | {name: parts[name] for name in names}, grids)
+        for label, names in members.items()
     }
     if baseline:
         return arms, {name: grid for name, grid in grids.items() if name not in parts}

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from jbench._backends.choice import open_backend
+from jbench._api.options import Options
 from jbench._evidence.figures import operations
 from jbench._plan.experiment import Experiment
-from jbench._plan.plan import Plan
-from jbench._plan.seeds import USUAL, choose_seeds
 from jbench._spec.describe import idea_name
 from jbench._spec.registry import Idea
 from jbench._spec.script import Script
@@ -20,7 +18,6 @@ from jbench._views import terminal
 from jbench._views.summary import Table
 
 if TYPE_CHECKING:
-    from jbench._spec.learner import Grid
     from jbench._spec.track import Track
 
 
@@ -80,20 +77,7 @@ class Preview:
 
 @users_frames()
 @loading()
-def check(
-    idea_fn: str | Idea | Mapping[str, Any],
-    track: str | Track | Script,
-    *,
-    baseline: str | Idea | Mapping[str, Any] | None = None,
-    grid: Grid | None = None,
-    baseline_grid: Grid | None = None,
-    seeds: int | Sequence[int] | str = USUAL,
-    max_seeds: int = 32,
-    max_runs: int | None = None,
-    tuned: bool = False,
-    match: str | None = None,
-    **options: Any,
-) -> Preview:
+def check(idea_fn: str | Idea | Mapping[str, Any], track: str | Track | Script, **options: Any) -> Preview:
     """Trace both arms and train nothing. It raises what `compare` would raise before training.
 
     The arguments are those of `compare`. An error's `to_dict()` has the file and the line at fault.
@@ -101,10 +85,9 @@ def check(
     Example:
         >>> jbench.check("fractional_memory", "dynamics").arms["idea"]["n_params"]
     """
-    grids = {"baseline": baseline_grid, "idea": grid}
-    chosen = choose_seeds(seeds, max_seeds, tuned)
-    plan = Plan({"idea": idea_fn}, chosen, baseline, grids, match, max_runs=max_runs, tuned=tuned)
-    with open_backend(track, options | {"progress": False}, trains=False) as backend:
+    common = Options.of(options | {"progress": False})
+    plan = common.plan({"idea": idea_fn})
+    with common.open(track, trains=False) as backend:
         experiment = Experiment(backend, plan)
         found, (fewest, most) = experiment.estimate(), experiment.range_of_runs()
     arms = {

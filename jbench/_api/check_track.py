@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from jbench._backends.choice import open_backend
+from jbench._backends.protocol import of_track
 from jbench._evidence.figures import figure
 from jbench._jaxpr.tracing import fresh_traces
 from jbench._spec.registry import get_track
@@ -113,7 +114,12 @@ def _learns(track: Track, cache: bool) -> tuple[bool | None, str]:
         with open_backend(track, {"cache": cache}) as backend:
             arm = backend.arm("baseline", None)
             for config in reversed(arm.space.configs):
-                found, lr = backend.sweep(arm.with_settings([config]), range(8), ["constant"]), config["lr"]
+                found, lr = (
+                    of_track(backend, "check_track").sweep(
+                        arm.with_settings([config]), range(8), ["constant"]
+                    ),
+                    config["lr"],
+                )
                 scores, task = found.scores[0], backend.task
                 detail = f"{task.metric} {figure(mean_and_std(scores)[0])} at lr={lr:g}"
                 if found.constant is None:

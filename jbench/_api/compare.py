@@ -6,11 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from jbench._api.calls import Call
+from jbench._api.options import Options
 from jbench._api.outcomes import result
-from jbench._backends.choice import open_backend
 from jbench._plan.experiment import Experiment
-from jbench._plan.plan import Plan
-from jbench._plan.seeds import USUAL, choose_seeds
+from jbench._plan.seeds import USUAL
 from jbench._results.result import Result
 from jbench._runs.on_run import OnRun, RunSender
 from jbench._spec.registry import Idea
@@ -101,34 +100,9 @@ def compare(
         >>> print(jbench.compare(lion, "tabular"))
     """
     call = Call(compare, locals())
-    sender = RunSender(on_run)
-    plan = Plan(
-        ideas={"idea": idea_fn},
-        seeds=choose_seeds(seeds, max_seeds, tuned),
-        baseline=baseline,
-        grids={"baseline": baseline_grid, "idea": grid},
-        match=match,
-        margin=margin,
-        min_effect=min_effect,
-        challenge=challenge,
-        max_runs=max_runs,
-        tuned=tuned,
-        worth=worth,
-    )
-    options = {
-        "trials": trials,
-        "metric": metric,
-        "epochs": epochs,
-        "steps": steps,
-        "batch_size": batch_size,
-        "precision": precision,
-        "vectorize": vectorize,
-        "progress": progress,
-        "cache": cache,
-        "workers": workers,
-        "executor": executor,
-    }
-    with open_backend(track, options) as backend:
+    options, sender = Options.among(locals()), RunSender(on_run)
+    plan = options.plan({"idea": idea_fn})
+    with options.open(track) as backend:
         experiment = Experiment(backend, plan)
         table, models = experiment.run(sender)["idea"], experiment.models("idea")
     return result(table, call, models)

@@ -6,15 +6,14 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from jbench._api.calls import Call
+from jbench._api.options import Options
 from jbench._api.outcomes import study_result
-from jbench._backends.choice import as_script, open_backend
+from jbench._backends.choice import as_script
 from jbench._evidence.evidence import assemble
 from jbench._evidence.study import Row, StudyEvidence
 from jbench._plan.experiment import Experiment
-from jbench._plan.plan import Plan
-from jbench._plan.seeds import family_seeds
 from jbench._results.study_results import Suite
-from jbench._runs.on_run import OnRun, RunSender
+from jbench._runs.on_run import RunSender
 from jbench._spec.registry import TRACKS, Idea, get_idea, get_track
 from jbench._spec.script import Script
 from jbench._support.errors import InputError, NotApplicable, UserCodeError
@@ -23,7 +22,6 @@ from jbench._support.tracebacks import users_frames
 from jbench.tracks import GENERAL
 
 if TYPE_CHECKING:
-    from jbench._spec.learner import Grid
     from jbench._spec.track import Track
 
 SETS = {
@@ -46,11 +44,6 @@ SETS = {
 def suite(
     idea_fn: str | Idea | Mapping[str, Any],
     tracks: str | Sequence[str | Track | Script] = "quick",
-    *,
-    baseline: str | Idea | Mapping[str, Any] | None = None,
-    grid: Grid | None = None,
-    seeds: int | Sequence[int] | None = None,
-    on_run: OnRun | None = None,
     **options: Any,
 ) -> Suite:
     """Compare an idea on several tracks, and pool them into one verdict.
@@ -59,21 +52,21 @@ def suite(
 
     Args:
         tracks: A list, or one of the sets `"quick"`, `"sequence"` and `"all"`.
-
-    The other arguments are those of `compare` and `ablate`.
+        **options: Those of `compare`, which hold for each track.
 
     Example:
         >>> print(jbench.suite(lambda base: base.replace(optimizer=optax.lion), "quick"))
     """
     call = Call(suite, locals())
-    sender = RunSender(on_run)
+    common = Options.of(options)
+    sender = RunSender(common.on_run)
     named, skipped = _named(tracks)
     if not any(map(as_script, named.values())):
         get_idea(idea_fn)  # type: ignore[arg-type]  # a misspelt name is no reason to skip a track
-    plan = Plan({"idea": idea_fn}, family_seeds(seeds, len(named)), baseline, {"idea": grid}, study="suite")
+    plan = common.plan({"idea": idea_fn}, "suite", len(named))
     tables, models, refusals = {}, {}, []
     for label, track in named.items():
-        with open_backend(track, options) as backend:
+        with common.open(track) as backend:
             try:
                 experiment = Experiment(backend, plan)
             except (NotApplicable, InputError, UserCodeError) as refusal:

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from jbench._backends.choice import open_backend
+from jbench._api.options import Options
+from jbench._backends.protocol import of_track
 from jbench._evidence.doubts import schedule_in_steps
 from jbench._plan.seeds import seed_list
 from jbench._results.sweep import Sweep
@@ -53,21 +54,11 @@ def sweep(
         >>> jbench.sweep(None, "tabular", grid={"lr": [0.003, 0.01]}, seeds=1000).scores.shape
         (2, 1000)
     """
+    options = Options.among(locals())
     run_seeds, sender = seed_list(seeds), RunSender(on_run)
     keep = [name for name, is_kept in {"curves": curves, "params": params, "logs": sender}.items() if is_kept]
-    options = {
-        "trials": trials,
-        "metric": metric,
-        "epochs": epochs,
-        "steps": steps,
-        "batch_size": batch_size,
-        "precision": precision,
-        "vectorize": vectorize,
-        "progress": progress,
-        "cache": cache,
-    }
-    with open_backend(track, options) as backend:
-        backend.require_track("sweep")
+    with options.open(track) as opened:
+        backend = of_track(opened, "sweep")
         arm = backend.arm("baseline" if idea_fn is None else "idea", idea_fn, grid, metric_only=True)
         require_ranges([arm.space], trials)
         found, task = backend.sweep(arm, run_seeds, keep), backend.task

@@ -6,7 +6,7 @@ from typing import Any
 from jbench._backends.protocol import Backend
 from jbench._spec.registry import TRACKS, split_reference
 from jbench._spec.script import Script
-from jbench._support.errors import InputError, suggest
+from jbench._support.errors import InputError
 
 _OF_A_TRACK = {
     "metric": None,
@@ -17,7 +17,7 @@ _OF_A_TRACK = {
     "vectorize": "auto",
 }
 _OF_A_SCRIPT = ("workers", "executor")
-_OPTIONS = ("trials", "progress", "cache", *_OF_A_TRACK, *_OF_A_SCRIPT)
+BACKEND_OPTIONS = ("trials", "progress", "cache", *_OF_A_TRACK, *_OF_A_SCRIPT)
 
 
 def as_script(track: Any) -> Script | None:
@@ -29,9 +29,6 @@ def as_script(track: Any) -> Script | None:
 
 def open_backend(track: Any, options: Mapping[str, Any], trains: bool = True) -> Backend:
     """Only a track's imports JAX. One that is told that nothing `trains` compiles nothing ahead."""
-    for name in options:
-        if name not in _OPTIONS:
-            raise InputError(f"There is no option {name!r}. {suggest(name, _OPTIONS)}")
     scheduling = {name: options[name] for name in _OF_A_SCRIPT if options.get(name) is not None}
     others = {name: value for name, value in options.items() if name not in _OF_A_SCRIPT}
     if script := as_script(track):

@@ -23,12 +23,11 @@ Models = Mapping[int, Callable[[], Any]]  # by seed, a function that gives the t
 
 @dataclasses.dataclass(eq=False)
 class Arm:
-    """One named side of a comparison.
+    """One named side of a comparison. It does not change once it is made.
 
     Attributes:
         idea, grid: As the user gave them. An idea of None is the baseline.
         steps: The length of its runs, if that is known.
-        open_to_tuning: The parts of its training that nobody has set, by their keys in a grid.
     """
 
     name: str
@@ -36,18 +35,24 @@ class Arm:
     idea: Any = None
     grid: Any = None
     steps: int = 0
-    open_to_tuning: Collection[str] = ()
 
     def has_optimizer_of(self, other: Any) -> bool:
         """Whether a weight decay means the same in both arms."""
         return True
 
+    def replace(self, **fields: Any) -> Self:
+        """A copy with some of the fields above changed. It shares all that has been traced."""
+        arm = copy.copy(self)
+        vars(arm).update(fields)
+        return arm
+
     def with_settings(self, settings: Sequence[Config]) -> Self:
         """The same arm with these settings as its grid."""
-        arm = copy.copy(self)
-        arm.space = SearchSpace([{"lr": 1.0, **setting} for setting in settings])
-        arm.open_to_tuning = ()
-        return arm
+        return self.replace(space=SearchSpace([{"lr": 1.0, **setting} for setting in settings]))
+
+
+# For each arm, the hyperparameters that nobody has set, so that tuning may. They are named as in a grid.
+Extras = Mapping[Arm, Collection[str]]
 
 
 class Trial(NamedTuple):
@@ -169,8 +174,6 @@ class Fingerprint(NamedTuple):
 class Backend(contextlib.ExitStack, abc.ABC):
     """A context that trains and scores trials. It never trains one twice if it can help it.
 
-    The methods that are not abstract need a training that jbench can change. Any other backend refuses them.
-
     Attributes:
         directions: "lower" or "higher", for each metric by name. The first metric decides the verdict.
         lrs: The learning rates that tuning starts from.
@@ -203,7 +206,7 @@ class Backend(contextlib.ExitStack, abc.ABC):
         """
 
     @abc.abstractmethod
-    def prepare(self, arms: Sequence[Any], first: Sequence[Trial]) -> None:
+    def prepare(self, arms: Sequence[Any], first: Sequence[Trial]) -> Extras:
         """Refuse now what would fail later, and get ready for the `first` trials."""
 
     @abc.abstractmethod
@@ -233,37 +236,39 @@ class Backend(contextlib.ExitStack, abc.ABC):
     @abc.abstractmethod
     def environment(self) -> Environment: ...
 
-    def require_track(self, option: str) -> None:
-        """Refuse an option that needs any of the methods below."""
-        raise _needs_track(option)
 
+class TrackBackend(Backend):
+    """One whose training jbench can count and change."""
+
+    @abc.abstractmethod
     def matched(self, arms: Sequence[Any], match: str) -> list[Arm]:
-        """A baseline and an idea with the same number of parameters, or with the same work."""
-        raise _needs_track("match")
+        """The arms with the same number of parameters, or with the same work."""
 
+    @abc.abstractmethod
     def test_at_length(self, trials: Sequence[Trial], steps: int) -> np.ndarray:
         """The test scores of tested trials, when they are trained for this many steps."""
-        raise _needs_track("Another length")
 
+    @abc.abstractmethod
     def rivals(self, challenge: str, typical: Sequence[Trial], details: Sequence[Details]) -> Rivals:
         """A challenge's arms, from the baseline's and the idea's runs. It may raise `NotApplicable`."""
-        raise _needs_track("challenge")
 
+    @abc.abstractmethod
     def n_params(self, arm: Any) -> int:
         """At its first configuration."""
-        raise _needs_track("Counting parameters")
 
+    @abc.abstractmethod
     def sweep(self, arm: Any, seeds: Sequence[int], keep: Collection[str] = ()) -> Swept:
         """Test all of an arm's configurations, and `keep` any of "curves", "params", "logs", "constant"."""
-        raise _needs_track("sweep")
 
-    def fingerprint(self, arms: Sequence[Any]) -> Fingerprint:
-        raise _needs_track("A campaign")
+    @abc.abstractmethod
+    def fingerprint(self, arms: Sequence[Any]) -> Fingerprint: ...
 
+    @abc.abstractmethod
     def cache_keys(self, arm: Any) -> set[str]:
         """Those of the arm's runs so far, for a machine that has another cache."""
-        raise _needs_track("A campaign")
 
 
-def _needs_track(option: str) -> InputError:
-    return InputError(f"{option} needs a track: jbench cannot count or change what a Script trains.")
+def of_track(backend: Backend, needed_by: str) -> TrackBackend:
+    if not isinstance(backend, TrackBackend):
+        raise InputError(f"{needed_by} needs a track: jbench cannot count or change what a Script trains.")
+    return backend

@@ -15,9 +15,9 @@ from pathlib import Path
 import jax
 import psutil
 
+from jbench._api.options import Options
 from jbench._backends.cache import DiskCache
-from jbench._backends.choice import open_backend
-from jbench._backends.protocol import Fingerprint
+from jbench._backends.protocol import Fingerprint, of_track
 from jbench._campaign.jobs import Job, Outcome
 from jbench._campaign.portable import Portable
 from jbench._campaign.shared_cache import SharedCache
@@ -28,6 +28,7 @@ from jbench._report import write
 from jbench._spec import stacking
 from jbench._spec.metrics import NAMED
 from jbench._spec.registry import Idea, get_idea, get_track
+from jbench._spec.signature import without_lr
 from jbench._spec.track import Track
 from jbench._support.errors import Failure, NotApplicable, failure, suggest
 from jbench._support.files import digest
@@ -99,16 +100,12 @@ def _compare(job: Job, cache: DiskCache) -> Outcome:
         elif promoted:
             track, baseline = stacking.built_on(get_track(track), promoted)
             labels["baseline"] = " + ".join(step.idea.label for step in job.promoted)
-        plan = Plan(
-            {"idea": idea},
-            job.seeds,
-            baseline,
-            {"idea": grid},
-            margin=job.margin,
-            challenge=job.challenge,
-            labels=labels,
+        options = Options(
+            baseline, grid, seeds=job.seeds, margin=job.margin, challenge=job.challenge, **job.options
         )
-        backend = stack.enter_context(open_backend(track, {**job.options, "progress": False, "cache": cache}))
+        plan = dataclasses.replace(options.plan({"idea": idea}), labels=labels)
+        opened = stack.enter_context(options.replace(progress=False, cache=cache).open(track))
+        backend = of_track(opened, "A campaign")
         experiment = Experiment(backend, plan)
         marks = _marks(plan, backend.fingerprint(experiment.arms))
         if job.code not in (None, marks["code"]):
@@ -117,7 +114,7 @@ def _compare(job: Job, cache: DiskCache) -> Outcome:
             return Outcome("unchanged")
         if job.match:  # its code is still that of the arms as they were screened
             experiment = Experiment(backend, dataclasses.replace(plan, match=job.match))
-        table, setting = experiment.run()["idea"], pickled(experiment.setting("idea"))
+        table, setting = experiment.run()["idea"], pickled(without_lr(experiment.config("idea")))
         runs = _new_runs(job, backend.cache_keys(experiment.arms[0]), cache)
     if job.confirms:
         marks["confirms"] = job.confirms

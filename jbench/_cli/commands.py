@@ -52,6 +52,7 @@ _NOT_OPTIONS = {
     "track",
     "tracks",
     "sizes",
+    "all_rungs",
     "no_progress",
     "no_cache",
 }
@@ -92,7 +93,8 @@ def run_suite(arguments: Namespace, output: StandardOutput) -> None:
 @loading()
 def run_scale(arguments: Namespace, output: StandardOutput) -> None:
     track = _track(arguments)
-    _study(arguments, output, jbench.scale, _idea(arguments.idea), track, **values.sizes(arguments.sizes))
+    ladder = values.sizes(arguments.sizes) | {"stop_early": not arguments.all_rungs}
+    _study(arguments, output, jbench.scale, _idea(arguments.idea), track, **ladder)
 
 
 def run_judge(arguments: Namespace, output: StandardOutput) -> int:
@@ -261,7 +263,7 @@ def _opened(names: Sequence[str], arguments: Namespace) -> list[Any]:
 
     def opened(name: str) -> Any:
         if not given or not os.path.isfile(name):
-            return jbench.Track.from_text(name) if name.lower().endswith((".txt", ".npy")) else name
+            return jbench.Track.from_text(name) if name.lower().endswith((".txt", ".npy", ".bin")) else name
         options: dict[str, Any] = given | {"csv": values.assignments(given.get("csv", ()))}
         if "missing" in given:
             options["missing"] = list(map(values.literal, given["missing"]))

@@ -23,7 +23,12 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
         "script: file.py:function with --direction, or a quoted command with {seed} and {lr}",
         {"metavar": "TRACK"},
     ),
-    "sizes": ("such as width=16,32,64, steps=500,2000 or pairs=4,8,16", {"metavar": "NAME=SIZES"}),
+    "sizes": (
+        "lists that grow together, such as width=16,32,64 steps=500,1000,2000 (the track's own ladder)",
+        {"nargs": "*", "metavar": "NAME=SIZES"},
+    ),
+    "--rungs": ("how many to climb (all that are listed, or 3 of the track's own)", _NUMBER),
+    "--all-rungs": ("go on even if the idea has lost on two rungs", _SWITCH),
     "path": ("a report, a study or a campaign's folder", {"metavar": "REPORT"}),
     "id": ("a result's id in the list, or last", {"nargs": "?", "metavar": "ID"}),
     "paths": ("reports, or folders of them", {"nargs": "+", "metavar": "PATH"}),
@@ -130,20 +135,23 @@ _RUN = (
     "--json --baseline --seeds --metric --epochs --steps --batch-size --precision --no-progress --no-cache "
     + _TABLE
 )
-_STUDY = f"{_RUN} --trials --vectorize --out {_SCRIPT}"
+_PLAN = f"--grid --baseline-grid --trials --match --max-runs --tuned {_RUN} {_SCRIPT}"
+_STUDY = f"{_PLAN} --worth --challenge --margin --vectorize --out"
 _COMMANDS = {
     "compare": (
         "tune an idea and its baseline, and judge them on paired seeds",
-        f"idea track --grid --baseline-grid --worth --challenge --match --max-seeds --max-runs --tuned "
-        f"--margin {_STUDY}",
+        f"idea track --max-seeds {_STUDY}",
     ),
     "check": (
         "trace a comparison, and say what it would cost or why it would fail",
-        f"idea track --grid --baseline-grid --match --trials --max-seeds --max-runs --tuned {_RUN} {_SCRIPT}",
+        f"idea track --max-seeds {_PLAN}",
     ),
     "ablate": ("judge several ideas, or the parts of one, against one baseline", f"track --parts {_STUDY}"),
-    "suite": ("judge an idea on several tracks, and pool them", f"idea --grid {_STUDY}"),
-    "scale": ("see whether a gain grows, holds or fades with size", f"idea track sizes --grid {_STUDY}"),
+    "suite": ("judge an idea on several tracks, and pool them", f"idea {_STUDY}"),
+    "scale": (
+        "see whether a gain lasts up a ladder of sizes",
+        f"idea track sizes --rungs --all-rungs {_STUDY}",
+    ),
     "campaign": (
         "compare many ideas on many tracks, resumably",
         "--grid --challenge --promote --any-work --max-seeds --margin --workers --timeout --memory --ray "

@@ -54,10 +54,11 @@ def tracks(texts: Sequence[str]) -> list[str]:
     return names
 
 
-def sizes(text: str) -> dict[str, Any]:
-    if "=" not in text or not isinstance(found := grid([text]), dict):
-        raise InputError(f"Sizes are written as in width=16,32,64; got {text!r}.")
-    return found
+def sizes(texts: Sequence[str]) -> dict[str, Any]:
+    for text in texts:
+        if not re.match(r"\w+=", text):
+            raise InputError(f"Sizes are written as in width=16,32,64; got {text!r}.")
+    return grid(texts) if texts else {}
 
 
 def assignments(given: Sequence[str]) -> dict[str, Any]:

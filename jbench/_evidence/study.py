@@ -7,22 +7,31 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jbench._evidence import ladder
 from jbench._evidence.evidence import Evidence
-from jbench._runs.table import Doubt
+from jbench._runs.table import Doubt, Neighbour
 from jbench._stats import multiple, pooled, trend
-from jbench._stats.paired import ALPHA, BETTER, NO_WIN, WORSE, PairedTest, outcomes
+from jbench._stats.paired import ALPHA, BETTER, NO_WIN, WORSE, PairedTest, outcomes, rank
+from jbench._stats.pooled import Pooled
+from jbench._stats.trend import Rung, Trend
+from jbench._support.names import listed
 from jbench._support.seeding import permutation
 
 BASELINE = "baseline"
 
 
 class Row(NamedTuple):
-    """One comparison: of an arm with these `parts`, on a track, or at a `size`."""
+    """One comparison: of an arm with these `parts`, on a track, or on the rung of this `size`."""
 
     label: str
     evidence: Evidence
     parts: Sequence[str] = ()
     size: float | None = None
+    neighbour: Neighbour | None = None
+
+    @property
+    def is_trusted(self) -> bool:
+        return not any(warning.breaks_trust for warning in self.evidence.conclusion.warnings)
 
 
 class Corrected(NamedTuple):
@@ -39,11 +48,21 @@ class Corrected(NamedTuple):
 
 
 class Part(NamedTuple):
-    """One part of an idea: alone against the baseline, and all parts against all but this one."""
+    """One part of an idea: alone against the baseline, and all parts against all but this one.
+
+    `is_trusted` is about the two arms of the second comparison.
+    """
 
     name: str
     alone: Corrected
     among_all: Corrected
+    is_trusted: bool
+
+
+class Ranked(NamedTuple):
+    label: str
+    mean: float | None
+    may_be_best: bool
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -52,7 +71,7 @@ class StudyEvidence:
 
     Attributes:
         axis: What a scale varies.
-        skipped: Why, for each track that a suite's idea cannot fit.
+        skipped: Why, for each track that a suite's idea cannot fit, or each rung that was not climbed.
         doubts: An audit's warnings about the whole.
     """
 
@@ -71,22 +90,33 @@ class StudyEvidence:
         return Corrected.family([row.evidence.test for row in self.rows])
 
     def where(self, verdict: str) -> list[str]:
-        return [
-            row.label for row, own in zip(self.rows, self.corrected, strict=True) if own.verdict == verdict
-        ]
+        """The rows that have this verdict, and are trusted."""
+        pairs = zip(self.rows, self.corrected, strict=True)
+        return [row.label for row, found in pairs if found.verdict == verdict and row.is_trusted]
 
     @property
     def warnings(self) -> list[Doubt]:
-        """Each row's, under its label."""
-        return [*self.doubts] + [
+        """Those about the whole, and each row's under its label."""
+        return [*self.doubts, *self._pooled_warnings()] + [
             dataclasses.replace(doubt, message=f"{row.label}: {doubt.message}")
             for row in self.rows
             for doubt in row.evidence.conclusion.warnings
         ]
 
     @property
-    def trusted(self) -> bool:
-        return not any(doubt.breaks_trust for doubt in self.warnings)
+    def trusts_every_finding(self) -> bool:
+        """Whether each row with a significant verdict is trusted."""
+        pairs = zip(self.rows, self.corrected, strict=True)
+        return all(row.is_trusted or found.verdict == NO_WIN for row, found in pairs)
+
+    @property
+    def trusts_headline(self) -> bool:
+        """Whether what is said of the whole rests on trusted rows alone."""
+        if any(doubt.breaks_trust for doubt in [*self.doubts, *self._pooled_warnings()]):
+            return False
+        if self.kind == "scale":
+            return self.rows[-1].is_trusted and self.trusts_every_finding
+        return any(row.is_trusted for row in self.rows)
 
     def difference(self, arm: str, other: str) -> PairedTest:
         """In an ablation, `arm` against `other`."""
@@ -95,8 +125,8 @@ class StudyEvidence:
         }
         shared = self.first.test.shared_rows
         if shared and shared.folds is None:  # the rows' part in a difference is at most the sum of both parts
-            own = [row.evidence.test.shared_rows for row in self.rows if row.label in (arm, other)]
-            sds = [rows.row_sd if rows else None for rows in own]
+            of_both = [row.evidence.test.shared_rows for row in self.rows if row.label in (arm, other)]
+            sds = [rows.row_sd if rows else None for rows in of_both]
             shared = shared._replace(row_sd=None if None in sds else sum(filter(None, sds)))
         rule = self.first.runs.rule._replace(margin=None, alpha_share=1.0)
         return rule.judge([scores[other], scores[arm]], self.first.task.direction, shared)
@@ -111,47 +141,80 @@ class StudyEvidence:
         removals = Corrected.family(
             [self.difference(self.rows[rows[whole]].label, self.rows[rows[rest]].label) for rest in without]
         )
+        trusted = {parts for parts, index in rows.items() if self.rows[index].is_trusted}
         return [
-            Part(name, self.corrected[rows[frozenset([name])]], removal)
-            for name, removal in zip(names, removals, strict=True)
+            Part(name, self.corrected[rows[frozenset([name])]], removal, {whole, rest} <= trusted)
+            for name, rest, removal in zip(names, without, removals, strict=True)
         ]
 
     @functools.cached_property
-    def pooled(self) -> pooled.Pooled:
-        votes = list(map(_votes, self.rows, self.corrected))
-        seeds = list(dict.fromkeys(seed for own in votes for seed in own))
-        return pooled.of(np.array([[own.get(seed, np.nan) for seed in seeds] for own in votes]))
+    def ranking(self) -> list[Ranked]:
+        """An ablation's trusted arms, with the baseline, from the best down."""
+        arms = {BASELINE: self.first.baseline}
+        arms |= {row.label: row.evidence.idea for row in self.rows if row.is_trusted}
+        best, *others = sorted(arms, key=lambda label: rank(arms[label].scores, self.first.task.direction))
+        ranking = [Ranked(best, arms[best].mean, True)]
+        tests = [self.difference(label, best) for label in others]
+        for label, found in zip(others, Corrected.family(tests) if tests else [], strict=True):
+            allowance, gap = arms[label].tuning.allowance, abs(found.test.delta_mean or np.inf)
+            is_behind = found.verdict == WORSE and not (allowance and allowance.exceeds(gap))
+            ranking.append(Ranked(label, arms[label].mean, not is_behind))
+        return ranking
 
     @functools.cached_property
-    def errors(self) -> np.ndarray | None:
-        """Arms × rows × seeds, if every one is positive."""
-        found = np.array([as_errors(row.evidence) for row in self.rows]).swapaxes(0, 1)
-        return found if ((found > 0) & (found < np.inf)).all() else None
+    def pooled(self) -> Pooled:
+        return self._pool(self.rows)
 
     @functools.cached_property
-    def trend(self) -> trend.Trend | None:
-        """None if an arm diverged, or its scores have no logarithm."""
-        sizes, shared = [row.size or 0 for row in self.rows], self.first.test.shared_rows
-        if self.errors is None:
-            return None
-        if shared and shared.folds is None:  # likewise at most the sum of each size's part
-            sds = [rows.row_sd if (rows := row.evidence.test.shared_rows) else None for row in self.rows]
-            relative = np.array(sds, float) / self.errors.mean(2).min(0)
-            shared = shared._replace(
-                row_sd=None if None in sds else float(np.abs(trend.weights(sizes)) @ relative)
-            )
-        return trend.of(sizes, self.errors, shared)
+    def rungs(self) -> list[Rung]:
+        comparisons, neighbours = [row.evidence for row in self.rows], [row.neighbour for row in self.rows]
+        return ladder.rungs(comparisons, self.sizes, neighbours)
+
+    @property
+    def sizes(self) -> list[float]:
+        return [row.size or 0 for row in self.rows]
+
+    @functools.cached_property
+    def trend(self) -> Trend | None:
+        return trend.of(self.rungs)
+
+    @property
+    def trend_word(self) -> str:
+        return trend.word(self.trend, [found.verdict for found in self.corrected])
+
+    @property
+    def is_hopeless(self) -> bool:
+        """Whether the idea has lost on the two highest rungs, and is not catching up."""
+        highest = StudyEvidence(self.kind, self.rows[-2:])
+        return len(highest.where(WORSE)) == 2 and not (highest.trend and highest.trend.direction > 0)
+
+    def _pool(self, rows: Sequence[Row]) -> Pooled:
+        corrected = {row.label: found for row, found in zip(self.rows, self.corrected, strict=True)}
+        votes = [_votes(row, corrected[row.label]) for row in rows]
+        seeds = list(dict.fromkeys(seed for of_row in votes for seed in of_row))
+        return pooled.of(np.array([[of_row.get(seed, np.nan) for seed in seeds] for of_row in votes]))
+
+    def _pooled_warnings(self) -> list[Doubt]:
+        """A pooled verdict must stand without the rows that are not trusted, or whose loser is undertuned."""
+        if self.kind != "suite" or self.pooled.verdict == NO_WIN:
+            return []
+        loser = "baseline" if self.pooled.verdict == BETTER else "idea"
+        sound = [row for row in self.rows if row.is_trusted and not _may_catch_up(row.evidence, loser)]
+        if sound and self._pool(sound).verdict == self.pooled.verdict:
+            return []
+        others = [row.label for row in self.rows if row.label not in {kept.label for kept in sound}]
+        message = (
+            f"The pooled verdict rests on {listed(others)}, where the comparison is not trusted, or the "
+            f"{loser}'s learning rates are too far apart. Mend their warnings, or try finer learning rates."
+        )
+        return [Doubt("pooled_in_doubt", message, True)]
 
 
-def as_errors(evidence: Evidence) -> list[np.ndarray]:
-    """Each arm's scores as distances from perfect. A score where higher is better is taken to end at 1.
-
-    It is then given half a test row more, so that a perfect accuracy has a logarithm.
-    """
-    if evidence.task.direction == "lower":
-        return [arm.scores for arm in evidence.arms]
-    half_a_row = 0.5 / max(1, evidence.task.budget.n_test or 1000)
-    return [np.where(arm.scores <= 1, 1 - arm.scores + half_a_row, np.nan) for arm in evidence.arms]
+def _may_catch_up(evidence: Evidence, role: str) -> bool:
+    """Whether a learning rate between those listed could undo an arm's loss. A search would have tried it."""
+    tuning, gap = getattr(evidence, role).tuning, abs(evidence.test.delta_mean or np.inf)
+    allowance = tuning.allowance
+    return bool(not tuning.rates and allowance and allowance.by_neighbours and allowance.exceeds(gap))
 
 
 def reuses_rows(test: PairedTest) -> bool:
@@ -161,15 +224,17 @@ def reuses_rows(test: PairedTest) -> bool:
     return shared is not None and not (is_disjoint and len(set(shared.folds or ())) == test.n_pairs)
 
 
-def _votes(row: Row, own: Corrected) -> dict[int, float]:
+def _votes(row: Row, corrected: Corrected) -> dict[int, float]:
     """By the idea's seed. Runs that are not paired are paired at random, whatever their order in a table."""
     evidence = row.evidence
     baseline, idea, seeds = evidence.baseline.scores, evidence.idea.scores, list(evidence.protocol.seeds)
-    if not own.test.is_paired:
+    if not corrected.test.is_paired:
         n = min(len(baseline), len(idea))
         first, second = (permutation(0, arm.role, len(arm.scores))[:n] for arm in evidence.arms)
         baseline, idea, seeds = baseline[first], idea[second], [seeds[index] for index in second]
     votes = outcomes(baseline, idea, evidence.task.direction)
-    if own.test.is_rounding or (reuses_rows(own.test) and own.verdict not in (BETTER, WORSE)):
+    if corrected.test.is_rounding or (
+        reuses_rows(corrected.test) and corrected.verdict not in (BETTER, WORSE)
+    ):
         votes = np.zeros_like(votes)
     return dict(zip(seeds, votes.tolist(), strict=True))

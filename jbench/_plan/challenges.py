@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from jbench._backends.protocol import Backend, Rivals, Trial
+from jbench._backends.protocol import Rivals, TrackBackend, Trial
 from jbench._plan.comparison import Comparison
 from jbench._plan.plan import Plan
 from jbench._plan.seeds import MIN_TUNING, Seeds, fresh_seeds
 from jbench._runs.table import ChallengeRuns, PairedRuns
-from jbench._search.tuner import Tuner
+from jbench._search.tuner import Request, Tuner
 from jbench._support.errors import InputError, NotApplicable, UserCodeError
 
 _CHALLENGES = ("tricks", "size", "work", "longer", "wider")
@@ -15,7 +15,7 @@ _ROUND = 3  # of seeds; a campaign's second round has 2
 
 
 def challenges(
-    backend: Backend, plan: Plan, win: PairedRuns, typical: Sequence[Trial]
+    backend: TrackBackend, plan: Plan, win: PairedRuns, typical: Sequence[Trial]
 ) -> list[ChallengeRuns]:
     """`typical` has the baseline's and the idea's typical trial."""
     seeds = fresh_seeds(plan.seeds, _ROUND, max(MIN_TUNING, win.n), MIN_TUNING)
@@ -39,7 +39,7 @@ def challenges(
     return played
 
 
-def best_trick(backend: Backend, rivals: Rivals, seeds: Seeds) -> str:
+def best_trick(backend: TrackBackend, rivals: Rivals, seeds: Seeds) -> str:
     """The standard trick that helps the baseline most on the pilot seeds."""
-    best = Tuner(backend, [rivals.baseline], [0], seeds.tuning).best_setting()
+    best = Tuner(backend, [rivals.baseline], {}, Request([0], seeds.tuning)).best_setting()
     return next(name for name, setting in rivals.tricks.items() if setting == best)

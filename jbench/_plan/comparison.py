@@ -13,7 +13,7 @@ from jbench._runs.details import Details
 from jbench._runs.table import ArmRuns, MetricRuns, PairedRuns, Protocol, Rule
 from jbench._runs.tuning import room_for_tuning
 from jbench._search.rounds import Validate
-from jbench._search.tuner import Tuner
+from jbench._search.tuner import Request, Tuner, first_trials
 from jbench._spec import describe
 from jbench._spec.signature import identity_of
 from jbench._stats.paired import NO_WIN, PairedTest, mean_and_std
@@ -28,13 +28,13 @@ class Comparison:
 
     def __init__(self, backend: Backend, arms: Sequence[Arm], plan: Plan) -> None:
         self._backend, self.arms, self._plan, self._seeds = backend, arms, plan, plan.seeds
+        is_pooled = plan.study in ("suite", "scale")
+        looks, pilots = list(plan.seeds.looks), plan.seeds.tuning
+        self._request = Request(looks, pilots, plan.max_runs, is_pooled, plan.earlier_best)
+        extras = backend.prepare(arms, first_trials(backend, arms, self._request, self._first_seeds))
+        self._extras = {} if plan.tuned else extras
         self._tuner = self._new_tuner()
         self._scores: dict[Arm, list[Scores]] = {arm: [] for arm in arms}
-        backend.prepare(arms, self._tuner.first_trials(self._first_seeds))
-        if plan.tuned:
-            for arm in arms:
-                arm.open_to_tuning = ()
-        self._tuner = self._new_tuner()  # now that it is known what each arm leaves open
 
     def run(self) -> dict[Arm, PairedRuns]:
         """Each idea's runs, paired with the baseline's. It stops at the first look with a clear answer."""
@@ -71,9 +71,7 @@ class Comparison:
         return self._seeds.test[: min(self._seeds.looks)]
 
     def _new_tuner(self, validate: Validate | None = None) -> Tuner:
-        plan, looks, pilots = self._plan, list(self._seeds.looks), self._seeds.tuning
-        is_pooled = plan.study in ("suite", "scale")
-        return Tuner(self._backend, self.arms, looks, pilots, plan.max_runs, is_pooled, validate)
+        return Tuner(self._backend, self.arms, self._extras, self._request, validate)
 
     def _look(self, seeds: Sequence[int], rule: Rule) -> dict[Arm, PairedTest]:
         """Each idea's test. A finding rests neither on unfinished tuning nor on a run that may be stale."""
@@ -92,7 +90,8 @@ class Comparison:
 
     def _room(self, tests: Mapping[Arm, PairedTest], to_interval: bool = False) -> dict[Arm, float]:
         """For each arm on whose tuning a finding rests, how much it could gain before that changed."""
-        baseline, found = self.arms[0], {}
+        baseline = self.arms[0]
+        found: dict[Arm, float] = {}
         for idea, test in tests.items():
             baseline_mean = mean_and_std(self._metric(idea, self._backend.task.metric).scores[0])[0]
             for role, arm in (("baseline", baseline), ("idea", idea)):

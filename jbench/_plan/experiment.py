@@ -1,6 +1,6 @@
 """A plan on a backend: all of its stages in turn. Nothing is trained anywhere else."""
 
-from jbench._backends.protocol import Arm, Backend, Estimate, Models
+from jbench._backends.protocol import Arm, Backend, Estimate, Models, TrackBackend, of_track
 from jbench._plan import tuned
 from jbench._plan.challenges import challenges
 from jbench._plan.comparison import Comparison
@@ -9,7 +9,7 @@ from jbench._plan.plan import Plan
 from jbench._runs.on_run import RunSender
 from jbench._runs.table import Provenance, RunTable
 from jbench._spec.grid import require_ranges
-from jbench._spec.signature import Config, without_lr
+from jbench._spec.signature import Config
 from jbench._stats.paired import BETTER
 
 
@@ -22,20 +22,19 @@ class Experiment:
 
     def __init__(self, backend: Backend, plan: Plan) -> None:
         if plan.challenge:
-            backend.require_track("challenge")
+            of_track(backend, "challenge")
         if plan.worth:
-            backend.require_track("worth")
+            of_track(backend, "worth")
         ideas = {"baseline": plan.baseline, **plan.ideas}
         arms = [backend.arm(name, idea, plan.grids.get(name)) for name, idea in ideas.items()]
         require_ranges([arm.space for arm in arms], backend.trials)
         if plan.tuned:
-            for arm in arms:
-                arm.space = tuned.as_given(backend, arm)
+            arms = [arm.replace(space=tuned.as_given(backend, arm)) for arm in arms]
             if plan.max_runs is not None:  # their runs serve most guards, so the others get what is left
                 left = max(0, plan.max_runs - len(arms) * len(plan.seeds.test))
                 backend.guard_runs = min(backend.guard_runs, left)
         backend.counts_runs = plan.counts_runs
-        self.arms = arms if plan.match is None else backend.matched(arms, plan.match)
+        self.arms = arms if plan.match is None else of_track(backend, "match").matched(arms, plan.match)
         self._backend, self._plan = backend, plan
         self._first = Comparison(backend, self.arms, plan)
 
@@ -57,11 +56,13 @@ class Experiment:
                 sender.send_pair(runs, group)
             tested = self._first.tested(self.arms[0]), self._first.tested(idea)
             lengths = None
-            if plan.measures_worth(runs.test.verdict):
+            if isinstance(backend, TrackBackend) and plan.measures_worth(runs.test.verdict):
                 lengths = other_lengths(backend, runs, tested[0])
             played = []
             if plan.challenge and runs.test.verdict == BETTER:
-                played = challenges(backend, plan, runs, [own.typical for own in tested])
+                played = challenges(
+                    of_track(backend, "challenge"), plan, runs, [arm.typical for arm in tested]
+                )
             provenance = Provenance(
                 plan.how_to_run(idea.name, backend.named),
                 plan.files(idea.name, backend.named),
@@ -75,9 +76,9 @@ class Experiment:
         arms = {"baseline": self.arms[0], "idea": self._arm(name)}
         return {role: self._backend.models(self._first.tested(arm)) for role, arm in arms.items()}
 
-    def setting(self, name: str) -> Config:
-        """After `run`, the hyperparameters other than `lr` that an arm chose."""
-        return without_lr(self._first.tested(self._arm(name)).typical.config)
+    def config(self, name: str) -> Config:
+        """After `run`, the hyperparameters that an arm chose."""
+        return self._first.tested(self._arm(name)).typical.config
 
     def _arm(self, name: str) -> Arm:
         return next(arm for arm in self.arms if arm.name == name)

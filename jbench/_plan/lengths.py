@@ -4,16 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jbench._backends.protocol import Backend, Tested
+from jbench._backends.protocol import Tested, TrackBackend
 from jbench._runs.table import OtherLengths, PairedRuns
 
 _SHORTER, _LONGER = (0.5, 0.25), (1.5, 3)  # times the baseline's steps
 MOST_LENGTHS = len(_SHORTER) + len(_LONGER)
 
 
-def other_lengths(backend: Backend, runs: PairedRuns, baseline: Tested) -> OtherLengths | None:
+def other_lengths(backend: TrackBackend, runs: PairedRuns, baseline: Tested) -> OtherLengths | None:
     """Train the baseline for shorter or for longer, at each seed's rate, until that brackets the idea."""
-    steps, budget, ends = baseline.typical.arm.steps, runs.task.budget, runs.test.ci95
+    work, budget, ends = runs.baseline.details.work, runs.task.budget, runs.test.ci95
+    steps = work.n_steps if work else 0
     if not budget.fresh_data or steps != budget.steps or ends is None:
         return None
     gains = [-runs.task.sign * end for end in ends]

@@ -23,6 +23,7 @@ class Plan:
         ideas, grids: As the user gave them, by the name of their arm. The baseline's is "baseline".
         study: The kind of study that it is a part of, if any.
         labels: What a report is to call an arm, if not by its idea's own name.
+        earlier_best: On a ladder, each arm's learning rate on the rung below.
     """
 
     ideas: Mapping[str, Any]
@@ -38,17 +39,15 @@ class Plan:
     worth: bool = False
     study: str | None = None
     labels: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    earlier_best: Mapping[str, float] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_thresholds(self.margin, self.min_effect)
         if self.max_runs is not None:
             whole_number("max_runs", self.max_runs)
-            if self.challenge:
-                raise InputError(
-                    "Challenges are five more comparisons, so max_runs cannot cover them. Use one."
-                )
-            if self.worth:
-                raise InputError("worth=True trains the baseline again, beyond max_runs. Use one of them.")
+            if self.challenge or self.worth:
+                other = "challenge" if self.challenge else "worth"
+                raise InputError(f"max_runs cannot be combined with {other}=True. Remove one of the two.")
         if any(idea is None for idea in self.ideas.values()):
             raise InputError(
                 "An idea is a function from a Recipe to a Recipe; got None, which is the baseline."
@@ -61,7 +60,11 @@ class Plan:
 
     def measures_worth(self, verdict: str) -> bool:
         """Whether the baseline is to be trained at other lengths after this verdict."""
-        return verdict != NO_WIN if self.worth else verdict == BETTER and not self.counts_runs
+        if self.worth:
+            return verdict != NO_WIN
+        return (
+            verdict == BETTER and not self.counts_runs and self.study != "scale"
+        )  # a ladder shows it anyway
 
     def how_to_run(self, arm: str, track: Named) -> str:
         """The call that compares one of the ideas again, for a reader."""

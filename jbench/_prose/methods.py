@@ -42,8 +42,9 @@ def of_study(study: StudyEvidence) -> str:
     closing = {
         "suite": "We pooled the tasks by a sign-flip test of each seed's wins minus its losses.",
         "scale": (
-            f"Both arms were tuned again at each size. For each seed and arm we fitted the slope of log "
-            f"error against log {study.axis}, and compared the slopes by the same test."
+            "Both arms were tuned again at each size. The compute multiplier takes the baseline's error "
+            "above the floor to fall as a power of compute, with the exponent between neighbouring sizes. We "
+            "tested its change from the smallest to the largest size by a jackknife over the seeds."
         ),
     }
     subject = {"ablation": labels, "scale": f"{idea}, at {labels},"}.get(study.kind, idea)
@@ -112,7 +113,7 @@ def _training(rows: Sequence[Evidence]) -> Iterator[str]:
     if rows[0].runs.has_equal_work:
         yield "These lengths give the arms the same number of floating-point operations."
     if rows[0].protocol.match == "params":
-        yield "We changed the baseline's width to give it about as many parameters as the idea."
+        yield "We changed the width to give the arms about the same number of parameters."
 
 
 def _how(evidence: Evidence, arm: ArmRuns) -> str:
@@ -123,7 +124,9 @@ def _how(evidence: Evidence, arm: ArmRuns) -> str:
     frozen = ""
     if arm.details.n_trainable and arm.details.n_params:
         frozen = f", updating {arm.details.n_trainable:,} of {arm.details.n_params:,} parameters"
-    return f"for {length} at batch size {own.batch}{trained}{frozen}"
+    has_own_size = arm.details.training and arm.details.training.batch_size
+    batches = "" if has_own_size else f" at batch size {own.batch}"
+    return f"for {length}{batches}{trained}{frozen}"
 
 
 def _seeds(evidence: Evidence) -> str:

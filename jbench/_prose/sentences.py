@@ -18,6 +18,7 @@ from jbench._support.names import listed, plural
 
 _NOTABLE = 0.05  # a smaller saving is none
 _WIDEST_TIE = 10  # percent
+_SMALL_ON_LANGUAGE = 1  # percent; see docs/reference/scoreboard.md
 _FAR_APART = 10  # times the seeds that were run
 
 
@@ -45,6 +46,8 @@ def training(arm: ArmRuns) -> str:
     if record.weight_decay:
         kind = "tuned weight decay" if record.weight_decay_source in ("grid", "tuning") else "weight decay"
         words.append(f"a {kind} of {record.weight_decay:.3g}")
+    if record.batch_size:
+        words.append(f"batches of {record.batch_size:,}")
     if record.dtype != "float32":
         words.append(f"mixed precision in {record.dtype}")
     if record.scale_targets:
@@ -215,6 +218,11 @@ def next_step(evidence: Evidence) -> str | None:
     test = evidence.test
     if evidence.conclusion.trusted is False:
         return "do what the warnings say, and run it again"
+    if _is_small_on_language(evidence):
+        return (
+            f"effects under {_SMALL_ON_LANGUAGE:g}% on this track have had the other sign on large models, "
+            'so see whether this one lasts with jbench.scale(idea, "language")'
+        )
     if evidence.verdict == BETTER and evidence.task.source == "track" and evidence.protocol.by_validation:
         if not evidence.challenges:
             return "pass challenge=True, to see whether size, work or a standard trick explains the win"
@@ -239,6 +247,12 @@ def next_step(evidence: Evidence) -> str | None:
         return None
     margin = math.ceil(reach) / 100
     return f"if arms within {margin:.0%} count as equal for you, test for a tie with margin={margin:g}"
+
+
+def _is_small_on_language(evidence: Evidence) -> bool:
+    task, effect = evidence.task, evidence.test.delta_rel_pct
+    is_language = (task.name, task.metric) == ("language", "cross_entropy") and task.version is not None
+    return is_language and evidence.verdict != NO_WIN and abs(effect or math.inf) < _SMALL_ON_LANGUAGE
 
 
 def mechanism(evidence: Evidence) -> str:

@@ -5,12 +5,15 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from jbench._evidence.study import BASELINE, Corrected, Row, StudyEvidence
 from jbench._report import read, recheck, write
 from jbench._report.fields import items, number, table, tables, text
 from jbench._report.find import strict
 from jbench._report.read import Report
-from jbench._runs.table import Doubt
+from jbench._runs.table import Doubt, Neighbour
+from jbench._stats import trend
 from jbench._support.errors import InputError
 
 STUDY_VERSION = 1
@@ -19,10 +22,7 @@ _MISMATCH = Doubt("mismatch", "The stated findings are not what the scores give.
 
 
 def stored(study: StudyEvidence, call: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    rows = [
-        {"label": row.label, "parts": row.parts, "size": row.size, "report": write.report(row.evidence)}
-        for row in study.rows
-    ]
+    rows = list(map(_entry, study.rows))
     head = {"study_version": STUDY_VERSION, "kind": study.kind, "axis": study.axis, "skipped": study.skipped}
     document = head | {"findings": findings(study), "warnings": [], "rows": rows}
     if call:
@@ -32,7 +32,7 @@ def stored(study: StudyEvidence, call: Mapping[str, Any] | None = None) -> dict[
 
 def findings(study: StudyEvidence) -> dict[str, Any]:
     pairs = zip(study.rows, study.corrected, strict=True)
-    found: dict[str, Any] = {"rows": [{"label": row.label, **_corrected(own)} for row, own in pairs]}
+    found: dict[str, Any] = {"rows": [_finding(row, corrected) for row, corrected in pairs]}
     if study.parts:
         found["parts"] = [
             {"name": part.name, "alone": _corrected(part.alone), "among_all": _corrected(part.among_all)}
@@ -40,9 +40,8 @@ def findings(study: StudyEvidence) -> dict[str, Any]:
         ]
     if study.kind == "suite":
         found["pooled"] = study.pooled._asdict()
-    if study.kind == "scale" and (trend := study.trend):
-        slopes = {"baseline_slope": trend.baseline._asdict(), "idea_slope": trend.idea._asdict()}
-        found["trend"] = {"gain": trend.word, "p_value": trend.test.p_value, "ci95": trend.test.ci95} | slopes
+    if study.kind == "scale":
+        found["trend"] = _trend(study)
     return strict(found)
 
 
@@ -64,13 +63,8 @@ def study(document: dict[str, Any]) -> StudyEvidence:
             f"its study_version or its kind is unknown; expected 1, and one of {', '.join(KINDS)}."
         )
     rows = [
-        Row(
-            text(e.get("label")),
-            read.evidence(r),
-            list(map(text, items(e.get("parts")))),
-            number(e.get("size")),
-        )
-        for e, r in zip(tables(document.get("rows")), reports(document), strict=True)
+        _row(entry, report)
+        for entry, report in zip(tables(document.get("rows")), reports(document), strict=True)
     ]
     _require_one_study(str(kind), rows)
     skipped = {name: text(reason) for name, reason in table(document.get("skipped")).items()}
@@ -84,15 +78,56 @@ def audited(document: dict[str, Any], stated: StudyEvidence) -> tuple[dict[str, 
     for entry, report, row in zip(tables(document["rows"]), reports(document), stated.rows, strict=True):
         found = recheck.audit(report, row.evidence)
         entries.append(entry | {"report": write.audited(report, found)})
-        rows.append(Row(row.label, found, row.parts, row.size))
-    doubts = [] if _agrees(document.get("findings"), findings(stated)) else [_MISMATCH]
+        rows.append(row._replace(evidence=found))
+    true = findings(stated)
+    if "multipliers" not in table(table(document.get("findings")).get("trend")):
+        true.pop("trend", None)  # before jbench 0.5 it was a test of slopes, which loading has replaced
+    doubts = [] if _agrees(document.get("findings"), true) else [_MISMATCH]
     checked = document | {"rows": entries, "warnings": list(map(dataclasses.asdict, doubts))}
     return checked, StudyEvidence(stated.kind, rows, stated.axis, stated.skipped, doubts)
 
 
-def _corrected(own: Corrected) -> dict[str, Any]:
-    figures = {"effect_pct": own.test.delta_rel_pct, "ci95_pct": own.test.ci95_rel_pct}
-    return {"verdict": own.verdict, "p_value": own.p_value, **figures}
+def _entry(row: Row) -> dict[str, Any]:
+    entry = {"label": row.label, "parts": row.parts, "size": row.size, "report": write.report(row.evidence)}
+    if row.neighbour:
+        entry["neighbour"] = {"flop": row.neighbour.flop, "per_seed": row.neighbour.scores.tolist()}
+    return entry
+
+
+def _row(entry: Mapping[str, Any], report: Report) -> Row:
+    evidence, neighbour = read.evidence(report), table(entry.get("neighbour"))
+    row = Row(
+        text(entry.get("label")),
+        evidence,
+        list(map(text, items(entry.get("parts")))),
+        number(entry.get("size")),
+    )
+    flop, scores = number(neighbour.get("flop")), list(map(number, items(neighbour.get("per_seed"))))
+    is_whole = flop is not None and flop > 0 and len(scores) == evidence.n
+    return row._replace(neighbour=Neighbour(flop or 0, np.array(scores, float))) if is_whole else row
+
+
+def _finding(row: Row, corrected: Corrected) -> dict[str, Any]:
+    return {"label": row.label, **_corrected(corrected), "trusted": row.is_trusted}
+
+
+def _corrected(corrected: Corrected) -> dict[str, Any]:
+    figures = {"effect_pct": corrected.test.delta_rel_pct, "ci95_pct": corrected.test.ci95_rel_pct}
+    return {"verdict": corrected.verdict, "p_value": corrected.p_value, **figures}
+
+
+def _trend(study: StudyEvidence) -> dict[str, Any]:
+    found = study.trend
+    multipliers = [trend.as_factor(estimate) for estimate in (found.multipliers if found else ())]
+    baseline, idea = trend.slopes(study.sizes, study.rungs)
+    return {
+        "gain": study.trend_word,
+        "p_value": found and found.change.p_value,
+        "ci95": found and found.change.ci95,
+        "multipliers": [{"value": value, "ci95": ends} for value, ends, _ in multipliers],
+        "baseline_slope": {"value": baseline.value, "ci95": baseline.ci95},
+        "idea_slope": {"value": idea.value, "ci95": idea.ci95},
+    }
 
 
 def _require_one_study(kind: str, rows: Sequence[Row]) -> None:
@@ -115,8 +150,10 @@ def _require_one_study(kind: str, rows: Sequence[Row]) -> None:
 
 def _agrees(stated: Any, true: Any) -> bool:
     if isinstance(true, dict):
-        # A stored study may have a pooled interval where its scores give none.
+        # An older study may have a pooled interval where its scores give none, and has no `trusted`.
         checked = {key: value for key, value in true.items() if key != "ci95" or value is not None}
+        if "trusted" not in table(stated):
+            checked.pop("trusted", None)
         return all(_agrees(table(stated).get(key), value) for key, value in checked.items())
     if isinstance(true, list):
         return len(items(stated)) == len(true) and all(map(_agrees, stated, true))

@@ -11,8 +11,9 @@ from jbench._report import study_format
 from jbench._results.document import Document
 from jbench._results.result import Models, Result
 from jbench._runs.table import Doubt
+from jbench._stats import trend
 from jbench._stats.paired import BETTER, WORSE, Interval, PairedTest
-from jbench._stats.trend import UNDECIDED, Slope
+from jbench._stats.trend import Estimate
 from jbench._support.errors import one_of
 from jbench._views import study_summary
 from jbench._views.summary import Summary
@@ -44,12 +45,12 @@ class Study(Document):
 
     @property
     def rows(self) -> list[dict[str, Any]]:
-        """Each row's `label`, `effect_pct` and `ci95_pct`, and its corrected `verdict` and `p_value`."""
+        """Each row's `label`, `effect_pct`, `ci95_pct`, corrected `verdict` and `p_value`, and `trusted`."""
         return study_format.findings(self._study)["rows"]
 
     @property
     def helps(self) -> list[str]:
-        """The rows in which the idea is better, after the correction."""
+        """The trusted rows in which the idea is better, after the correction."""
         return self._study.where(BETTER)
 
     @property
@@ -59,8 +60,8 @@ class Study(Document):
 
     @property
     def trusted(self) -> bool:
-        """False if a warning undermines any row."""
-        return self._study.trusted
+        """False if a warning undermines a row with a significant verdict, or what is said of the whole."""
+        return self._study.trusts_headline and self._study.trusts_every_finding
 
     @property
     def warnings(self) -> list[Doubt]:
@@ -90,6 +91,14 @@ class Ablation(Study):
     def parts(self) -> list[dict[str, Any]]:
         """With `parts=True`, each part's `name`, and its figures `alone` and `among_all`."""
         return study_format.findings(self._study).get("parts", [])
+
+    @property
+    def ranking(self) -> list[dict[str, Any]]:
+        """The trusted arms and the baseline, from the best down: `label`, `mean`, and `may_be_best`.
+
+        That is true of the best, and of each arm that a corrected test cannot tell from it.
+        """
+        return [ranked._asdict() for ranked in self._study.ranking]
 
     def difference(self, arm: str, other: str) -> PairedTest:
         """`arm` against `other`, which may be `"baseline"`. It is not corrected for other comparisons.
@@ -138,23 +147,37 @@ class Suite(Study):
 
 
 class Scaling(Study):
-    """One idea at several sizes."""
+    """One idea on the rungs of a ladder of sizes."""
+
+    @property
+    def verdict(self) -> str:
+        """That of the top rung, in the words of `Result.verdict`."""
+        return self._study.corrected[-1].verdict
 
     @property
     def trend(self) -> str:
-        """Whether the gain `"grows"`, `"holds"` or `"fades"` over these sizes, or `"undecided"`."""
-        return self._study.trend.word if self._study.trend else UNDECIDED
+        """`"grows"`, `"holds"`, `"fades"`, `"reverses"`, `"no gain"` or `"undecided"`."""
+        return self._study.trend_word
+
+    @property
+    def multipliers(self) -> dict[str, Estimate]:
+        """By rung, the `value` and `ci95` of how many times its compute the baseline needs to match the idea.
+
+        It is empty unless the baseline clearly gains from compute on each rung.
+        """
+        found = self._study.trend.multipliers if self._study.trend else []
+        return {row.label: trend.as_factor(one) for row, one in zip(self._study.rows, found, strict=False)}
 
     @property
     def p_value(self) -> float | None:
-        """Of the test that the two slopes are equal."""
-        return self._study.trend.test.p_value if self._study.trend else None
+        """Of the test that the multiplier is the same on the lowest and the top rung."""
+        return self._study.trend.change.p_value if self._study.trend else None
 
     @property
-    def slopes(self) -> dict[str, Slope]:
-        """The `value` and `ci95` of the slope of log error against log size, by arm."""
-        found = self._study.trend
-        return {"baseline": found.baseline, "idea": found.idea} if found else {}
+    def slopes(self) -> dict[str, Estimate]:
+        """The `value` and `ci95` of the slope of log error against the log of the first size, by arm."""
+        baseline, idea = trend.slopes(self._study.sizes, self._study.rungs)
+        return {"baseline": baseline, "idea": idea} if baseline.ci95 and idea.ci95 else {}
 
 
 def of_kind(report: dict[str, Any], study: StudyEvidence, models: RowModels | None = None) -> Any:

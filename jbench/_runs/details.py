@@ -85,6 +85,7 @@ class Training(NamedTuple):
     outside_data: str = ""
     transductive: bool = False
     dtype: str = "float32"
+    batch_size: int | None = None
 
 
 class Curve(NamedTuple):

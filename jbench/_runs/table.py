@@ -172,9 +172,14 @@ class PairedRuns:
         return {BETTER: self.baseline, WORSE: self.idea}.get(self.test.verdict)
 
     @property
-    def has_equal_work(self) -> bool:
-        """Whether the arms were given different numbers of steps, which only `match="work"` does."""
+    def steps_differ(self) -> bool:
         return len({arm.details.work.n_steps for arm in self.arms if arm.details.work}) > 1
+
+    @property
+    def has_equal_work(self) -> bool:
+        """Whether `match="work"` changed a length. Besides that, only an arm's own batch size does."""
+        batch_sizes = {arm.details.training.batch_size for arm in self.arms if arm.details.training}
+        return self.steps_differ and (self.protocol.match == "work" or len(batch_sizes) < 2)
 
 
 class OtherLengths(NamedTuple):
@@ -192,6 +197,13 @@ class OtherLengths(NamedTuple):
             return None
         errors = sign * np.array(self.per_seed), sign * runs.idea.scores
         return equivalent.training(np.array(self.steps) / steps, *errors, runs.test.alpha_share)
+
+
+class Neighbour(NamedTuple):
+    """The baseline's test scores on a rung's task, with the model and the length of the rung beside it."""
+
+    flop: float
+    scores: np.ndarray
 
 
 class ChallengeRuns(NamedTuple):

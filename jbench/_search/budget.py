@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from jbench._backends.protocol import Arm, Backend
+from jbench._backends.protocol import Arm, Backend, Extras
 from jbench._search.rates import WIDE_RATES, WIDE_ROUNDS
 from jbench._search.settings import most_settings
 from jbench._spec.signature import identity_of, without_lr
@@ -33,6 +33,7 @@ class Budget(NamedTuple):
 def plan(
     backend: Backend,
     listed: Mapping[Arm, Sequence[float]],
+    extras: Extras,
     looks: Sequence[int],
     n_pilots: int,
     max_runs: int | None,
@@ -45,7 +46,7 @@ def plan(
         return n_configs * n_pilots + len(arms) * n_seeds if n_pilots else n_configs * n_seeds
 
     in_grids = {arm: len(arm.space.settings) for arm in arms}
-    with_extras = {arm: most_settings(arm, arms) for arm in arms}
+    with_extras = {arm: most_settings(arm, arms, extras) for arm in arms}
     runs_at_each_rate = max(in_grids.values()) * max(_USUAL_SEEDS, n_pilots or looks[0])
     is_wide = max_runs is None and backend.parallel_runs >= _WIDE * runs_at_each_rate
     n_seeds, n_searches = max(_USUAL_SEEDS, n_pilots + looks[-1]), sum(with_extras.values())

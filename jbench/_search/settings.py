@@ -5,12 +5,12 @@ hyperparameters in `extras`.
 """
 
 import dataclasses
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from jbench._backends.protocol import Arm
+from jbench._backends.protocol import Arm, Extras
 from jbench._runs.tuning import Allowance
 from jbench._search import extras
 from jbench._search.extras import RelativeDecay
@@ -26,11 +26,13 @@ class SettingSearch:
     """The settings that one arm has tried on some seeds.
 
     Attributes:
+        extra_names: The hyperparameters that it may tune besides those of its grid.
         new: `new(setting, earlier)` makes the search for a setting's learning rate, from an earlier search.
         tried: At first, the search at the arm's first setting.
     """
 
     arm: Arm
+    extra_names: Collection[str]
     seeds: Sequence[int]
     new: Callable[[Config, RateSearch], RateSearch]
     tried: list[RateSearch]
@@ -68,18 +70,18 @@ class SettingSearch:
         """Try its best setting with the training of other arms, as far as its own is open."""
         best, settings = self.best().setting, []
         for owner, offer in offers:
-            usable = {name: value for name, value in offer.items() if name in self.arm.open_to_tuning}
+            usable = {name: value for name, value in offer.items() if name in self.extra_names}
             decay = usable.get("weight_decay")
             if not (decay is None or isinstance(decay, RelativeDecay) or self.arm.has_optimizer_of(owner)):
                 del usable["weight_decay"]
             if usable:
-                fixed = {name: value for name, value in best.items() if name not in self.arm.open_to_tuning}
+                fixed = {name: value for name, value in best.items() if name not in self.extra_names}
                 settings.append(fixed | usable)
         yield from self.attempt(settings)
 
     def fill(self, count: int) -> Search[None]:
         """Change each part of its best setting alone, and then all that helped, up to `count` settings."""
-        for changes in extras.changes(self.arm.open_to_tuning):
+        for changes in extras.changes(self.extra_names):
             if not changes or len(self.tried) >= count:
                 return
             start, n_before = self.best(), len(self.tried)
@@ -106,7 +108,7 @@ def choose(searches: Sequence[SettingSearch]) -> Search[None]:
 
     yield from each(lambda search: search.tried[0].cover(search.seeds))
     yield from each(lambda search: search.attempt(search.arm.space.settings[1:]))
-    if not any(search.arm.open_to_tuning for search in searches):
+    if not any(search.extra_names for search in searches):
         return
     listed = _listed([search.arm for search in searches])
     yield from each(lambda search: search.borrow(listed))
@@ -116,13 +118,13 @@ def choose(searches: Sequence[SettingSearch]) -> Search[None]:
     yield from each(lambda search: search.fill(most()))
 
 
-def most_settings(arm: Arm, arms: Sequence[Arm]) -> int:
+def most_settings(arm: Arm, arms: Sequence[Arm], open_to_tuning: Extras) -> int:
     """The most that `choose` can make this arm try."""
-    if not arm.open_to_tuning:
+    if not open_to_tuning.get(arm):
         return len(arm.space.settings)
     owners = [owner for owner, _ in _listed(arms)]
     with_listed = [
-        len(other.space.settings) + (len(owners) - owners.count(other) if other.open_to_tuning else 0)
+        len(other.space.settings) + (len(owners) - owners.count(other) if open_to_tuning.get(other) else 0)
         for other in arms
     ]
     return max(with_listed) + len(arms) - 1

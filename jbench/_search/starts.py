@@ -2,7 +2,7 @@
 
 import dataclasses
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from jbench._backends.protocol import Arm, Backend
 from jbench._search.listed import ListedSearch
@@ -20,17 +20,24 @@ def listed_rates(arm: Arm, arms: Sequence[Arm], usual: Sequence[float]) -> list[
 
 @dataclasses.dataclass(frozen=True)
 class Starts:
-    """Makes the searches of some arms, of which the first is the baseline."""
+    """Makes the searches of some arms, of which the first is the baseline.
+
+    Attributes:
+        earlier_best: By the arm's name, its best learning rate at a smaller size, if one has been run.
+    """
 
     backend: Backend
     arms: Sequence[Arm]
+    earlier_best: Mapping[str, float]
     spare_runs: int
     is_wide: bool
 
     @property
     def known_best(self) -> float | None:
         """The baseline's best learning rate, if it has been measured."""
-        return self.backend.best_lr if self.arms[0].idea is None else None
+        baseline = self.arms[0]
+        measured = self.backend.best_lr if baseline.idea is None else None
+        return measured or self.earlier_best.get(baseline.name)
 
     def first(self, arm: Arm, baselines_best: float | None) -> RateSearch:
         """At an arm's first setting. With the baseline's optimizer, it starts near the baseline's best."""
@@ -39,6 +46,8 @@ class Starts:
             return self._listed(arm, setting, lrs)
         centre = self.backend.best_lr or statistics.geometric_mean(self.backend.lrs)
         full_range = usual_range(centre, self.backend.lrs)
+        if arm is not baseline and arm.name in self.earlier_best:
+            return self._free(arm, setting, around(self.earlier_best[arm.name]), full_range)
         if baselines_best is None or not (arm is baseline or arm.has_optimizer_of(baseline)):
             return self._free(arm, setting, full_range, full_range)
         nearby = around(baselines_best)

@@ -1,12 +1,14 @@
 """Each arm's configuration for each test seed. Only validation scores choose it."""
 
 import collections
+import dataclasses
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from jbench._backends.protocol import Arm, Backend, Tested, Trial, Validation
+from jbench._backends.protocol import Arm, Backend, Extras, Tested, Trial, Validation
 from jbench._runs.tuning import Allowance, Tuning
 from jbench._search import budget, close_calls, records, settings
 from jbench._search.rates import FreeSearch
@@ -17,6 +19,38 @@ from jbench._search.starts import Starts, listed_rates
 from jbench._spec.signature import Config
 
 
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """What a plan asks of the tuning.
+
+    Attributes:
+        looks: The rising numbers of test seeds that it may be given.
+        pilot_seeds: Those that may choose a grid's setting.
+        is_pooled: Whether a study will use the effects, even those that are too small for a verdict.
+        earlier_best: See `Starts`.
+    """
+
+    looks: Sequence[int]
+    pilot_seeds: Sequence[int]
+    max_runs: int | None = None
+    is_pooled: bool = False
+    earlier_best: Mapping[str, float] = dataclasses.field(default_factory=dict)
+
+
+def first_trials(
+    backend: Backend, arms: Sequence[Arm], request: Request, seeds: Sequence[int]
+) -> list[Trial]:
+    """Each arm's first round, as it is if nothing limits the search and no arm waits for the baseline."""
+    starts = Starts(backend, arms, request.earlier_best, spare_runs=sys.maxsize, is_wide=False)
+    searches = [starts.first(arm, starts.known_best) for arm in arms]
+    return next(together([search.cover(_pilots(backend, arms, request) or seeds) for search in searches]))
+
+
+def _pilots(backend: Backend, arms: Sequence[Arm], request: Request) -> list[int]:
+    n_choices = [max(len(arm.space.settings), len(listed_rates(arm, arms, backend.lrs))) for arm in arms]
+    return list(request.pilot_seeds) if max(n_choices) > 1 and backend.has_pilots else []
+
+
 class Tuner:
     """Tunes the arms, of which the first is the baseline.
 
@@ -24,8 +58,6 @@ class Tuner:
     each test seed chooses its own, so that no choice among many settings has seen its test rows.
 
     Args:
-        looks: The rising numbers of test seeds that it may be given.
-        is_pooled: Whether a study will use the effects, even those that are too small for a verdict.
         validate: In place of the backend's.
 
     Attributes:
@@ -36,28 +68,24 @@ class Tuner:
         self,
         backend: Backend,
         arms: Sequence[Arm],
-        looks: Sequence[int],
-        pilot_seeds: Sequence[int],
-        max_runs: int | None = None,
-        is_pooled: bool = False,
+        extras: Extras,
+        request: Request,
         validate: Validate | None = None,
     ) -> None:
-        self._arms, self._is_pooled, self._has_budget = arms, is_pooled, max_runs is not None
+        self._arms, self._extras, self._request = arms, extras, request
         self._validate = validate or backend.validate
         listed = {arm: listed_rates(arm, arms, backend.lrs) for arm in arms}
-        has_choice = any(len(arm.space.settings) > 1 or len(listed[arm]) > 1 for arm in arms)
-        self.pilot_seeds = list(pilot_seeds) if has_choice and backend.has_pilots else []
-        self.budget = budget.plan(backend, listed, looks, len(self.pilot_seeds), max_runs)
+        self.pilot_seeds = _pilots(backend, arms, request)
+        self.budget = budget.plan(
+            backend, listed, extras, request.looks, len(self.pilot_seeds), request.max_runs
+        )
         self.rounds = 0
-        self._starts = Starts(backend, arms, self.budget.spare_runs, self.budget.is_wide)
+        self._starts = Starts(
+            backend, arms, request.earlier_best, self.budget.spare_runs, self.budget.is_wide
+        )
         self._seeds: list[int] = []
         self._settings: dict[Arm, SettingSearch] = {}
         self._candidates: dict[Arm, list[RateSearch]] = {}  # the settings among which a test seed chooses
-
-    def first_trials(self, seeds: Sequence[int]) -> list[Trial]:
-        """Each arm's first round, as it would be if no arm waited for the baseline."""
-        searches = [self._starts.first(arm, self._starts.known_best) for arm in self._arms]
-        return next(together([search.cover(self.pilot_seeds or seeds) for search in searches]))
 
     def choose(self, seeds: Sequence[int]) -> None:
         """Tune every arm for these test seeds, of which the first may be those of an earlier call."""
@@ -108,14 +136,17 @@ class Tuner:
             baselines_best = baseline.best
         ideas = [self._starts.first(idea, baselines_best) for idea in self._arms[1:]]
         for first in (baseline, *ideas):
-            self._settings[first.arm] = SettingSearch(first.arm, seeds, self._starts.later, [first])
+            extra_names = self._extras.get(first.arm, ())
+            self._settings[first.arm] = SettingSearch(
+                first.arm, extra_names, seeds, self._starts.later, [first]
+            )
         yield from settings.choose(list(self._settings.values()))
 
     def _cover_test_seeds(self) -> Search[None]:
         """A change of setting takes a run on each test seed, which `max_runs` does not provide for."""
         if not self.pilot_seeds:
             self._candidates = {arm: self._settings[arm].tried for arm in self._arms}
-        elif not (self._candidates and self._has_budget):
+        elif not self._candidates or self._request.max_runs is None:
             agreed = settings.agreed(list(self._settings.values()))
             self._candidates = {search.arm: [search] for search in agreed}
         searches = [search for arm in self._arms for search in self._candidates[arm]]
@@ -123,13 +154,13 @@ class Tuner:
 
     def _in_close_calls(self) -> list[RateSearch]:
         baseline, *ideas = self._arms
-        wanted = []
+        wanted, is_pooled = [], self._request.is_pooled
         for idea in ideas:
             with np.errstate(invalid="ignore"):
                 gaps = self._errors(idea) - self._errors(baseline)
             for arm, deficits in ((baseline, -gaps), (idea, gaps)):
                 search = self._commonest(arm)[0]
-                if search not in wanted and close_calls.is_worth_refining(search, deficits, self._is_pooled):
+                if search not in wanted and close_calls.is_worth_refining(search, deficits, is_pooled):
                     wanted.append(search)
         return wanted
 

@@ -28,11 +28,16 @@ def apply_idea(idea: Idea, base: Any, config: Config) -> Any:
     inherited = dict(vars(given))
     made = idea(given, **signature.arguments(config))
     sets_decay = "weight_decay" in config and not signature.takes("weight_decay")
+    sets_batch_size = "batch_size" in config and not signature.takes("batch_size")
     if isinstance(made, Learner):
         if sets_decay:
             raise InputError(
                 "jbench cannot apply weight_decay to a Learner. Make it an argument of the idea, "
                 "and apply it in step."
+            )
+        if sets_batch_size:
+            raise InputError(
+                "A Learner has the track's batch size. Pass batch_size= to set it for both arms."
             )
         return made.replace(schedule=made.schedule or base.schedule, _shapes=base._shapes)
     if not isinstance(made, Recipe):
@@ -40,6 +45,8 @@ def apply_idea(idea: Idea, base: Any, config: Config) -> Any:
     # A recipe that was not made by `replace` has no record of what was set.
     changed = [name for name, value in vars(made).items() if value is not inherited.get(name)]
     made = dataclasses.replace(made, _set=made._set.union(changed), _shapes=base._shapes)
+    if sets_batch_size:
+        made = made.replace(batch_size=config["batch_size"])
     if sets_decay:
         made = made.replace(weight_decay=config["weight_decay"])
     elif signature.takes("weight_decay") and "weight_decay" not in made._set:

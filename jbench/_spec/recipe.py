@@ -21,7 +21,15 @@ from jbench._spec.logs import ScalarLoss
 from jbench._spec.pretraining import Pretraining, as_stages
 from jbench._spec.step import Step
 from jbench._spec.transforms import Transform
-from jbench._support.errors import InputError, NotApplicable, is_number, one_of, replaced, require_functions
+from jbench._support.errors import (
+    InputError,
+    NotApplicable,
+    is_number,
+    one_of,
+    replaced,
+    require_functions,
+    whole_number,
+)
 from jbench._support.names import name_of
 
 
@@ -114,6 +122,7 @@ class Recipe(OnTrack):
         transductive: Says that a row's prediction is meant to depend on the other test rows.
         dtype: `"bfloat16"` for mixed precision: the model's matrix products and convolutions are computed in
             that type. The weights, the loss and the optimizer stay in float32.
+        batch_size: In place of the track's. The run has the same examples, in fewer or more steps.
 
     Example:
         >>> def lion(base):
@@ -141,6 +150,7 @@ class Recipe(OnTrack):
     outside_data: str = ""
     transductive: bool = False
     dtype: Any = "float32"
+    batch_size: int | None = None
     _output_scale: Any = None
     _clip_loss: Callable[[Step], Any] | None = None  # the loss that an inherited `clip` was chosen for
     _track_loss: Callable[[Step], Any] | None = None  # the baseline's loss, if an idea has set another
@@ -165,6 +175,8 @@ class Recipe(OnTrack):
         if not _is_amount(self.weight_decay):
             raise InputError(f"weight_decay must be a number, 0 or more; got {self.weight_decay!r}.")
         object.__setattr__(self, "dtype", _dtype_name(self.dtype))
+        if self.batch_size is not None:
+            object.__setattr__(self, "batch_size", whole_number("batch_size", self.batch_size))
 
     def replace(self, **changes: Any) -> Recipe:
         """A copy with some fields changed."""
@@ -199,7 +211,8 @@ class Recipe(OnTrack):
             name: inspect.unwrap(getattr(self, name)) for name in ("model", "loss", "optimizer", *changed)
         }
         shown = [f"{name}={name_of(part)}" for name, part in parts.items()]
-        shown += [f"{name}={getattr(self, name)}" for name in ("clip", "weight_decay") if getattr(self, name)]
+        numbers = {name: getattr(self, name) for name in ("clip", "weight_decay", "batch_size")}
+        shown += [f"{name}={value}" for name, value in numbers.items() if value]
         if self.dtype != Recipe.dtype:
             shown.append(f"dtype={self.dtype}")
         if self.checks:

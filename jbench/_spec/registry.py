@@ -181,6 +181,13 @@ def is_built_in(track: Track) -> bool:
     return track.version is not None and not any("version" in change for change in origin.changes)
 
 
+def ladder_of(track: Track) -> list[Mapping[str, Any]]:
+    """The sizes of each rung, if it is a built-in track that has a ladder, and is unchanged."""
+    if not is_built_in(track) or (track._origin and track._origin.changes):
+        return []
+    return list(getattr(importlib.import_module(f"{TRACKS.package}._{track.name}"), "LADDER", ()))
+
+
 def _require_arguments(make: Callable[..., Any], track: Any, arguments: Mapping[str, Any]) -> None:
     takes = inspect.signature(make).parameters
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in takes.values())

@@ -6,11 +6,13 @@ import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 
+from jbench._stats.paired import BETTER, WORSE
 from jbench._views.figures import label
 
 # The Okabe–Ito palette, which stays distinct under the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")
 ARM_COLOURS = {"baseline": COLOURS[0], "idea": COLOURS[1]}
+VERDICT_COLOURS = {BETTER: COLOURS[2], WORSE: COLOURS[5]}
 MARKERS = {"baseline": "o", "idea": "s"}
 GREY, _DIVERGED = "#8a8a8a", "#D55E00"
 LARGEST = 1e100  # beyond this matplotlib's ticks overflow

@@ -1,4 +1,4 @@
-"""Plots of several comparisons: effects by arm, track or challenge, and errors against size."""
+"""Plots of several comparisons: effects by arm, track, rung or challenge."""
 
 import functools
 from collections.abc import Sequence
@@ -9,12 +9,12 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 
 from jbench._evidence.evidence import Evidence
-from jbench._evidence.study import StudyEvidence, as_errors
-from jbench._stats.paired import BETTER, WORSE, PairedTest
-from jbench._views.axes import ARM_COLOURS, COLOURS, GREY, MARKERS, drawable, finish, plain_ticks
+from jbench._evidence.ladder import as_errors
+from jbench._evidence.study import StudyEvidence
+from jbench._stats.paired import NO_WIN, PairedTest
+from jbench._views import ladder
+from jbench._views.axes import GREY, VERDICT_COLOURS, drawable, finish
 from jbench._views.figures import Panel, label
-
-_VERDICT_COLOURS = {BETTER: COLOURS[2], WORSE: COLOURS[5]}
 
 
 class Effect(NamedTuple):
@@ -29,17 +29,19 @@ class Effect(NamedTuple):
 def of_study(study: StudyEvidence) -> dict[str, Panel]:
     in_errors = study.kind != "ablation"
     effects = [
-        Effect(row.label, corrected.test, unit(row.evidence, in_errors), corrected.verdict)
+        Effect(
+            row.label,
+            corrected.test,
+            unit(row.evidence, in_errors),
+            corrected.verdict if row.is_trusted else NO_WIN,
+        )
         for row, corrected in zip(study.rows, study.corrected, strict=True)
     ]
     quantity = "error" if in_errors else study.first.task.metric
-    if study.kind == "scale":
-        return {
-            "errors": functools.partial(_errors, study),
-            "effects": functools.partial(_gain, study, effects),
-        }
     side = "left" if in_errors or study.first.task.direction == "lower" else "right"
     panels: dict[str, Panel] = {"effects": functools.partial(forest, effects, quantity, side)}
+    if study.kind == "scale":
+        return ladder.panels(study) | panels
     return panels | ({"wins": functools.partial(_wins, study)} if study.kind == "suite" else {})
 
 
@@ -84,7 +86,7 @@ def forest(
     ax.axvline(0, color=GREY, linewidth=1)
     seen = []
     for y, effect in enumerate(effects):
-        (seeds, mean, ends), colour = _percents(effect), _VERDICT_COLOURS.get(effect.verdict, GREY)
+        (seeds, mean, ends), colour = _percents(effect), VERDICT_COLOURS.get(effect.verdict, GREY)
         ax.plot(seeds, y + np.linspace(0.14, 0.3, len(seeds)), ".", color=colour, markersize=3, alpha=0.5)
         ax.plot(ends, [y, y], color=colour, linewidth=2)
         ax.plot(mean, [y], "o", color=colour, markerfacecolor=colour if colour != GREY else "none")
@@ -105,7 +107,7 @@ def _wins(study: StudyEvidence, ax: Axes) -> None:
     ax.axvline(50, color=GREY, linewidth=1)
     shares = [100 * corrected.test.win_probability for corrected in study.corrected]
     ax.plot(shares, range(len(shares)), "o", color=GREY)
-    colour = _VERDICT_COLOURS.get(pooled.verdict, GREY)
+    colour = VERDICT_COLOURS.get(pooled.verdict, GREY)
     ax.plot(100 * drawable(pooled.ci95 or (None, None)), [len(shares)] * 2, color=colour, linewidth=2)
     ax.plot([100 * pooled.win_probability], [len(shares)], "D", color=colour)
     ax.set_xlim(-4, 104)
@@ -119,40 +121,3 @@ def _names(ax: Axes, names: Sequence[str], width: int = 22) -> None:
     title = ax.get_title("left")
     ax.set_title("", loc="left")
     ax.set_title(title, fontsize=10, loc="right")  # long names leave the axes too narrow to start it there
-
-
-def _errors(study: StudyEvidence, ax: Axes) -> None:
-    sizes, found = drawable([row.size for row in study.rows]), study.trend
-    errors = drawable([as_errors(row.evidence) for row in study.rows]).swapaxes(0, 1)
-    for arm, arm_errors in zip(study.first.arms, errors, strict=True):
-        slope = f", slope {getattr(found, arm.role).value:+.2g}" if found else ""
-        colour, name = ARM_COLOURS[arm.role], label(study.first.label(arm), 16, 1) + slope
-        ax.plot(sizes, arm_errors, color=colour, linewidth=0.6, alpha=0.25)
-        ax.plot(sizes, arm_errors.mean(1), MARKERS[arm.role] + "-", color=colour, markersize=4, label=name)
-    if found:
-        ax.set_yscale("log")
-        plain_ticks(ax.yaxis)
-    task = study.first.task
-    metric = task.metric if task.direction == "lower" else f"1 − {task.metric}"
-    _sizes(study, ax)
-    finish(ax, "Each arm, and each seed", study.axis, f"{study.first.task.scored_on} {metric}")
-
-
-def _gain(study: StudyEvidence, effects: Sequence[Effect], ax: Axes) -> None:
-    ax.axhline(0, color=GREY, linewidth=1)
-    sizes = drawable([row.size for row in study.rows])
-    ax.plot(sizes, [_percents(effect)[1][0] for effect in effects], color=GREY, linewidth=1)
-    for size, effect in zip(sizes, effects, strict=True):
-        (_, mean, ends), colour = _percents(effect), _VERDICT_COLOURS.get(effect.verdict, GREY)
-        ax.plot([size] * 2, ends, color=colour, linewidth=2)
-        ax.plot([size], mean, "o", color=colour, markerfacecolor=colour if colour != GREY else "none")
-    _sizes(study, ax)
-    finish(ax, "Effect (below 0 is better; filled: significant)", study.axis, "change in error, %")
-
-
-def _sizes(study: StudyEvidence, ax: Axes) -> None:
-    """A tick at each size that was run, and no room beyond them."""
-    sizes = drawable([row.size for row in study.rows])
-    ax.set_xscale("log")
-    ax.set_xticks(sizes, [f"{size:g}" for size in sizes])
-    ax.xaxis.set_minor_locator(ticker.NullLocator())

@@ -2,16 +2,25 @@
 
 import numpy as np
 
-from jbench._evidence.figures import Effect, percent
-from jbench._evidence.study import Corrected, Row, StudyEvidence, as_errors, reuses_rows
+from jbench._evidence import ladder
+from jbench._evidence.figures import Effect, operations, percent
+from jbench._evidence.study import BASELINE, Corrected, Row, StudyEvidence, reuses_rows
 from jbench._prose import methods, sentences
 from jbench._stats import trend
 from jbench._stats.paired import BETTER, NO_WIN, WORSE
-from jbench._views.summary import Summary, Table, chosen, of_table, spread, tone
+from jbench._views.summary import Summary, Table, chosen, known_columns, of_table, spread, tone
 
 Facts = dict[str, str | None]
 _WORDS = {BETTER: "helps", WORSE: "harms", NO_WIN: "unclear"}
-_TRENDS = {trend.GROWS: BETTER, trend.HOLDS: BETTER, trend.FADES: WORSE}
+_TRENDS = {
+    trend.GROWS: "the gain grows",
+    trend.HOLDS: "the gain holds",
+    trend.FADES: "the gain fades",
+    trend.REVERSES: "the effect reverses",
+    trend.NO_GAIN: "no significant gain on any rung",
+    trend.UNDECIDED: "the trend is undecided",
+}
+_MARK = "* marks the best arm, and those that cannot be told from it."
 
 
 def summarize(study: StudyEvidence) -> Summary:
@@ -23,16 +32,17 @@ def summarize(study: StudyEvidence) -> Summary:
     facts["training"] = "; or ".join(filter(None, ways))
     facts["rows"], columns = of_table(study.first.runs.table)
     facts["scope"] = sentences.coverage(study.first) if study.kind != "suite" else None
-    facts["trusted"] = sentences.trust(study.trusted, study.warnings)
+    facts["trusted"] = _trust(study)
+    caption = "Mean ± standard deviation over seeds. Only the p-values are corrected for the other rows."
     return Summary(
         verdict=told,
         title=title,
-        tone=tone(verdict, study.trusted),
-        untrusted=not study.trusted,
+        tone=tone(verdict, study.trusts_headline),
+        untrusted=not study.trusts_headline,
         facts=[(name, value) for name, value in facts.items() if value],
-        tables=[table for table in (rows, parts, *columns) if table.rows],
-        paper=[table for table in (rows, parts, _settings(study)) if table.rows],
-        caption="Mean ± standard deviation over seeds. Only the p-values are corrected for the other rows.",
+        tables=[table for table in (rows, _sizes(study), parts, *columns) if table.rows],
+        paper=[table for table in (rows, _sizes(study), parts, _settings(study)) if table.rows],
+        caption=f"{caption} {_MARK}" if study.kind == "ablation" else caption,
         warnings=study.warnings,
         notes=notes,
         methods=methods.of_study(study),
@@ -43,9 +53,9 @@ def _ablation(study: StudyEvidence) -> tuple[str, str, str, Facts, list[str]]:
     helps, first = study.where(BETTER), study.first
     useful = []
     for part in study.parts:
-        if part.among_all.verdict == BETTER:
+        if part.among_all.verdict == BETTER and part.is_trusted:
             useful.append(part.name)
-        elif part.alone.verdict == BETTER:
+        elif part.name in helps:
             useful.append(f"{part.name} (alone, but not shown to add to the others)")
     facts: Facts = {"useful parts": sentences.listed(useful) or "none shown"} if study.parts else {}
     facts |= _where(study) | {
@@ -53,7 +63,7 @@ def _ablation(study: StudyEvidence) -> tuple[str, str, str, Facts, list[str]]:
         "seeds": str(first.n),
     }
     told = f"{len(helps)} of {len(study.rows)} arms better"
-    return told, f"ablation on {first.task.label}", BETTER if helps else NO_WIN, facts, []
+    return told, f"ablation on {first.task.label}", BETTER if helps else NO_WIN, facts, [_MARK]
 
 
 def _suite(study: StudyEvidence) -> tuple[str, str, str, Facts, list[str]]:
@@ -63,7 +73,7 @@ def _suite(study: StudyEvidence) -> tuple[str, str, str, Facts, list[str]]:
     with np.errstate(all="ignore"):
         ratios = [
             idea.mean() / baseline.mean()
-            for baseline, idea in (as_errors(row.evidence) for row in study.rows)
+            for baseline, idea in (ladder.as_errors(row.evidence) for row in study.rows)
         ]
     typical = np.median(ratios) if all(ratio > 0 for ratio in ratios) else None
     facts: Facts = {
@@ -82,43 +92,54 @@ def _suite(study: StudyEvidence) -> tuple[str, str, str, Facts, list[str]]:
 
 
 def _scale(study: StudyEvidence) -> tuple[str, str, str, Facts, list[str]]:
-    found, first, last = study.trend, study.rows[0], study.rows[-1]
-    title = f"{study.first.idea.name} on {study.first.task.label.partition('(')[0]}"
-    effects = (f"{row.evidence.effect.size} at {row.label}" for row in (first, last))
+    found, first, top, verdict = study.trend, study.rows[0], study.rows[-1], study.corrected[-1].verdict
+    task = study.first.task
+    effects = (f"{row.evidence.effect.size} at {row.label}" for row in (first, top))
     facts: Facts = {
-        "effect": f"{study.first.task.metric} {', '.join(effects)}; {study.first.task.direction} is better"
+        "top rung": f"{verdict}, at {top.label}",
+        "effect": f"{task.metric} {', '.join(effects)}; {task.direction} is better",
     }
     notes = [
-        f"Nothing was run outside {study.axis} {first.size:g} to {last.size:g}, and a trend may turn there."
+        f"Nothing was run outside {study.axis} {first.size:g} to {top.size:g}, and a trend may turn there."
+    ]
+    notes += [
+        f"{label} was not run: {reason}. Pass stop_early=False." for label, reason in study.skipped.items()
     ]
     if found is None:
-        notes += ["There are no slopes: a run diverged, or an error is not positive and has no logarithm."]
-        return f"no trend with {study.axis} can be fitted", title, NO_WIN, facts | _where(study), notes
-    slopes, test = {"baseline": found.baseline, "idea": found.idea}, found.test
-    facts |= {
-        "slopes": "; ".join(f"{arm} {s.value:+.2g} ({_ends(s.ci95)})" for arm, s in slopes.items())
-        + ", log-log",
-        "difference": f"{test.delta_mean:+.2g} ({_ends(test.ci95)}), p = {test.p_value:.3g}",
-    }
-    told = f"the gain {found.word} with {study.axis}"
-    if found.word == trend.UNDECIDED:
-        told = f"the trend with {study.axis} is undecided"
-    if not study.where(BETTER):
-        told = f"no significant gain at any {study.axis}"
-        facts["trend"] = {trend.GROWS: "towards the idea", trend.FADES: "towards the baseline"}.get(
-            found.word
+        notes.append("The trend cannot be tested: a run diverged, or an error is not above the floor.")
+    elif found.multipliers:
+        unit = "compute" if ladder.flops([row.evidence for row in study.rows]) else study.axis
+        needed = _factor(found.multipliers[-1])
+        facts["multiplier"] = (
+            f"on the top rung, the baseline needs {needed} times its {unit} to match the idea"
         )
-    verdict = _TRENDS.get(found.word, NO_WIN) if study.where(BETTER) else NO_WIN
-    return told, title, verdict, facts | _where(study), notes
+        change = f"{_factor(found.change)} times that on the lowest rung; p = {found.change.p_value:.2g}"
+        facts["trend"] = f"the multiplier on the top rung is {change}"
+    else:
+        notes.append(
+            f"There are no multipliers, since the baseline does not clearly gain from more {study.axis}."
+        )
+        way = {1: "towards the idea", 0: "no clear change", -1: "towards the baseline"}[found.direction]
+        facts["trend"] = f"{way} in the ratio of the errors; p = {found.change.p_value:.2g}"
+    title = f"{study.first.idea.name} on {task.label.partition('(')[0]}"
+    return _TRENDS[study.trend_word], title, verdict, facts | _where(study), notes
+
+
+def _factor(logarithm: trend.Estimate) -> str:
+    value, ends, _ = trend.as_factor(logarithm)
+    return f"{value:.3g} ({ends[0]:.3g} to {ends[1]:.3g})" if ends else f"{value:.3g}"
+
+
+def _trust(study: StudyEvidence) -> str:
+    untrusted = [row.label for row in study.rows if not row.is_trusted]
+    if study.trusts_headline and untrusted:
+        return f"all rows but {sentences.listed(untrusted)}; read the warnings below"
+    return sentences.trust(study.trusts_headline, study.warnings)
 
 
 def _unit(study: StudyEvidence) -> str:
     """What each row of a suite is."""
     return "task" if study.first.task.source == "table" else "track"
-
-
-def _ends(ends: tuple[float, float] | None) -> str:
-    return "{:+.2g} to {:+.2g}".format(*ends) if ends else "no interval"
 
 
 def _where(study: StudyEvidence) -> Facts:
@@ -128,36 +149,62 @@ def _where(study: StudyEvidence) -> Facts:
 def _rows(study: StudyEvidence) -> Table:
     everyone = [arm for row in study.rows for arm in row.evidence.arms]
 
-    def cells(row: Row, own: Corrected) -> list[str]:
+    def cells(row: Row, corrected: Corrected) -> list[str]:
         named = [row.label, row.evidence.task.metric] if study.kind == "suite" else [row.label]
         arms = [row.evidence.idea] if study.kind == "ablation" else row.evidence.arms
         among = everyone if study.kind == "ablation" else arms
         effect, scores = row.evidence.effect, [spread(arm, among) for arm in arms]
-        return [*named, *scores, effect.size, effect.interval, f"{own.p_value:.2g}", _WORDS[own.verdict]]
+        outcome = _WORDS[corrected.verdict] if row.is_trusted else "not trusted"
+        return [*named, *scores, effect.size, effect.interval, f"{corrected.p_value:.2g}", outcome]
 
     rows = list(map(cells, study.rows, study.corrected))
     figures = ["effect", "95% interval", "corrected p", "outcome"]
     if study.kind == "ablation":
         rows.insert(0, [study.first.baseline.name, spread(study.first.baseline, everyone), "", "", "", ""])
-        return Table(
-            "Arms", ["arm", f"{study.first.task.scored_on} {study.first.task.metric}", *figures], rows
-        )
+        ranks = {arm.label: f"{place}{'*' * arm.may_be_best}" for place, arm in enumerate(study.ranking, 1)}
+        for label, row in zip([BASELINE, *(row.label for row in study.rows)], rows, strict=True):
+            row.append(ranks.get(label, ""))
+        scores = f"{study.first.task.scored_on} {study.first.task.metric}"
+        return Table("Arms", ["arm", scores, *figures, "rank"], rows)
     title, named = (
         (f"{_unit(study).title()}s", [_unit(study), "metric"])
         if study.kind == "suite"
-        else ("Sizes", ["size"])
+        else ("Rungs", ["rung"])
     )
     return Table(title, [*named, "baseline", "idea", *figures], rows)
 
 
-def _parts(study: StudyEvidence) -> Table:
-    def cell(own: Corrected) -> str:
-        effect = Effect.of(
-            own.test, study.first.task.metric, [row.evidence.idea.scores for row in study.rows]
+def _sizes(study: StudyEvidence) -> Table:
+    if study.kind != "scale":
+        return Table("", [], [])
+    multipliers, rows = study.trend.multipliers if study.trend else [], []
+    for index, row in enumerate(study.rows):
+        arms = row.evidence.arms
+        by_arm = {
+            "parameters": [f"{arm.details.n_params:,}" for arm in arms if arm.details.n_params],
+            "FLOP": [operations(arm.details.counted_work) for arm in arms if arm.details.work],
+            "lr": [f"{arm.tuning.lr:.2g}" for arm in arms if arm.tuning.lr],
+        }
+        cells = {name: " / ".join(dict.fromkeys(values)) for name, values in by_arm.items()}
+        rows.append(
+            {"rung": row.label, **cells, "multiplier": _factor(multipliers[index]) if multipliers else ""}
         )
-        return f"{_WORDS[own.verdict]}: {effect.size}, p = {own.p_value:.2g}"
+    return known_columns("Sizes (baseline / idea, where they differ)", rows)
 
-    rows = [[part.name, cell(part.alone), cell(part.among_all)] for part in study.parts]
+
+def _parts(study: StudyEvidence) -> Table:
+    scores = [row.evidence.idea.scores for row in study.rows]
+    trusted = {row.label for row in study.rows if row.is_trusted}
+
+    def cell(corrected: Corrected, is_trusted: bool) -> str:
+        effect = Effect.of(corrected.test, study.first.task.metric, scores)
+        outcome = _WORDS[corrected.verdict] if is_trusted else "not trusted"
+        return f"{outcome}: {effect.size}, p = {corrected.p_value:.2g}"
+
+    rows = [
+        [part.name, cell(part.alone, part.name in trusted), cell(part.among_all, part.is_trusted)]
+        for part in study.parts
+    ]
     return Table("Parts", ["part", "added to the baseline", "added to the others"], rows)
 
 

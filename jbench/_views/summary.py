@@ -108,7 +108,7 @@ def summarize(evidence: Evidence) -> Summary:
         untrusted=evidence.conclusion.trusted is False,
         facts=[(name, value) for name, value in facts.items() if value],
         tables=[table for table in shown if table.rows],
-        details=[_known("Tuning", list(map(_tuning, evidence.arms)))],
+        details=[known_columns("Tuning", list(map(_tuning, evidence.arms)))],
         paper=[table for table in paper if table.rows],
         caption=f"Mean ± standard deviation over seeds. {seeds}.{mechanism}",
         methods=methods.of_comparison(evidence),
@@ -176,7 +176,7 @@ def _training(evidence: Evidence) -> dict[str, str]:
     return {"training": baseline} if baseline == idea else {"baseline": baseline, "idea": idea}
 
 
-def _known(title: str, rows: Sequence[dict[str, str]]) -> Table:
+def known_columns(title: str, rows: Sequence[dict[str, str]]) -> Table:
     """A table without the columns of which nothing is known."""
     header = [name for name in rows[0] if any(row[name] for row in rows)]
     return Table(title, header, [[row[name] or "n/a" for name in header] for row in rows])
@@ -198,13 +198,13 @@ def _arms(evidence: Evidence) -> Table:
             "chosen": chosen(arm) if arm.tuning.config else "",
             "parameters": "" if arm.details.n_params is None else f"{arm.details.n_params:,}",
             "trainable": f"{arm.details.n_trainable or arm.details.n_params or 0:,}" if freezes else "",
-            "steps": f"{work.n_steps:,}" if evidence.runs.has_equal_work else "",
+            "steps": f"{work.n_steps:,}" if evidence.runs.steps_differ else "",
             "FLOP": flop if work.total else "",
             "of which to predict": operations(work.prediction) if predictions_differ else "",
             "ms a step here": f"{1000 * work.step_seconds:.3g}" if work.step_seconds else "",
         }
 
-    return _known("Arms", list(map(row, evidence.arms)))
+    return known_columns("Arms", list(map(row, evidence.arms)))
 
 
 def _tuning(arm: ArmRuns) -> dict[str, str]:

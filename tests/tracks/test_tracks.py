@@ -135,9 +135,10 @@ def test_the_floor_is_the_variance_of_the_noise(name, module, monkeypatch):
     assert ((measured - true) ** 2).mean() == pytest.approx(track.floors["mse"], rel=0.03)
 
 
-def texts(task, examples):
-    text, chances = _language.spoken(examples, 32, _language.grammar(task), _language.DISTANCE)
-    return jnp.log(chances), text[:, -_language.TARGETS :]
+def texts(task, examples, richness):
+    size = _language.SIZES[richness]
+    text, chances = _language.spoken(examples, 32, _language.grammar(task, size), size, _language.DISTANCE)
+    return jnp.log(chances), text[:, -size.targets :]
 
 
 def images(task, examples):
@@ -149,32 +150,39 @@ def images(task, examples):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "logits_and_labels"), [("language", texts), ("images", images)])
-def test_the_teacher_scores_the_floor_on_average_over_seeds(name, logits_and_labels):
+@pytest.mark.parametrize(
+    ("name", "arguments", "logits_and_labels"),
+    [*(("language", {"richness": richness}, texts) for richness in _language.SIZES), ("images", {}, images)],
+)
+def test_the_teacher_scores_the_floor_on_average_over_seeds(name, arguments, logits_and_labels):
     def scores(key):
-        logits, labels = logits_and_labels(*_shared.task_and_examples(key, 0))
+        logits, labels = logits_and_labels(*_shared.task_and_examples(key, 0), **arguments)
         of_labels = jnp.take_along_axis(jax.nn.log_softmax(logits), labels[..., None], axis=-1)
         return {"cross_entropy": -of_labels.mean(), "accuracy": (logits.argmax(-1) == labels).mean()}
 
-    by_seed = jax.lax.map(scores, jax.random.split(KEY, 2000))
-    means = {metric: float(own.mean()) for metric, own in by_seed.items()}
-    assert means == pytest.approx(dict(jbench.get_track(name).floors), rel=0.015)
+    by_seed = jax.lax.map(scores, jax.random.split(KEY, 1000 if name == "images" else 200))
+    means = {metric: float(values.mean()) for metric, values in by_seed.items()}
+    assert means == pytest.approx(dict(jbench.get_track(name, **arguments).floors), rel=0.015)
 
 
 def test_each_skill_of_the_language_is_scored_where_it_is_needed():
-    rules, targets = _language.grammar(KEY), _language.TARGETS
-    text, chances = map(np.asarray, jax.jit(lambda key: _language.spoken(key, 64, rules, 3))(KEY))
-    skills = {name: np.asarray(own)[:, -targets:] for name, own in _language.skills(text[:, :-1]).items()}
+    size = _language.SIZES[2]
+    rules, targets = _language.grammar(KEY, size), size.targets
+    text, chances = map(np.asarray, jax.jit(lambda key: _language.spoken(key, 64, rules, size, 3))(KEY))
+    skills = {
+        name: np.asarray(places)[:, -targets:]
+        for name, places in _language.skills(text[:, :-1], size).items()
+    }
     assert (sum(skills.values()) == 1).all()
     for row, place in np.argwhere(skills["copying"]):
         *earlier, cue = text[row, : place - targets].tolist()
         last_time = len(earlier) - 1 - earlier[::-1].index(cue)
         assert chances[row, place, text[row, last_time + 1]] >= _language.COPIED
     for row, place in np.argwhere(skills["retrieval"]):
-        facts = np.sort(text[row, : _language.KEYS])
+        facts = np.sort(text[row, : size.keys])
         answer = rules.answers[facts[text[row, place - targets - 1]]]
-        np.testing.assert_allclose(chances[row, place], _language.chances(answer[None])[0], rtol=1e-4)
-    assert min(own.mean() for own in skills.values()) > 0.1
+        np.testing.assert_allclose(chances[row, place], _language.chances(answer[None], size)[0], rtol=1e-4)
+    assert min(places.mean() for places in skills.values()) > 0.1
 
 
 def recalled(row):

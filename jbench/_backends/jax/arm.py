@@ -39,7 +39,7 @@ class TrackArm(Arm):
 
     Args:
         metric: The deciding metric.
-        steps: The length of its runs, if not the track's.
+        steps: The length of its runs at the track's batch size, if not the track's.
         metric_only: Whether to leave out the other metrics, the checks and the validation curve.
     """
 
@@ -68,13 +68,12 @@ class TrackArm(Arm):
         """What runs at a configuration, whose values may be traced."""
         with self.data.tracing(), blame("function", self.function, arm=self.name):
             written = apply_idea(self.function, self.data.baseline, config)
-        return Method(written, self.data.track, self.name, self.steps)
+        return Method.of(written, self.data.track, self.name, self.steps)
 
     def variant(self, idea: Any, steps: int | None = None, metric_only: bool = True) -> "TrackArm":
         """Another idea, or another length, in this arm's place and with its grid."""
         arm = TrackArm(self.name, idea, self.data, self.metric, steps or self.steps, metric_only)
-        arm.space, arm.grid = self.space, self.grid
-        return arm
+        return arm.replace(space=self.space, grid=self.grid)
 
     def has_optimizer_of(self, other: "TrackArm") -> bool:
         first, second = (arm.method(arm.space.configs[0]).written for arm in (self, other))
@@ -212,6 +211,7 @@ class TrackArm(Arm):
             )
 
         configured = method(config)
+        data = data.with_batch_size(configured.batch_size)
         stages = [of_stage(*numbered) for numbered in enumerate(configured.written.pretraining)]
         fixed = Fixed()
         if stages or configured.freezes:

@@ -27,8 +27,8 @@ from jbench._backends.jax.rivals import Challenger
 from jbench._backends.jax.trainer import Trainer
 from jbench._backends.protocol import (
     Arm,
-    Backend,
     Estimate,
+    Extras,
     Fingerprint,
     Measured,
     Models,
@@ -36,6 +36,7 @@ from jbench._backends.protocol import (
     Scores,
     Swept,
     Tested,
+    TrackBackend,
     Trial,
     Validation,
 )
@@ -58,7 +59,7 @@ _ROUND = 64  # an arm's runs in one round of a search on an accelerator
 _MOST_REMEMBERED = 2**30  # bytes of trained runs, in memory
 
 
-class JaxBackend(Backend):
+class JaxBackend(TrackBackend):
     """Runs arms on one track. See `compare` for the arguments."""
 
     def __init__(
@@ -108,23 +109,23 @@ class JaxBackend(Backend):
         self._constant: Output | None = None
         self._constant_val: Output | None = None
         self._defined: set[int] = set()  # the seeds on whose validation set the metric has had a value
+        self._extras: dict[Arm, list[str]] = {}
         self._tunes_lightly, self._compiles_ahead = False, compiles_ahead
 
     def arm(self, name: str, idea: Any, grid: Any = None, metric_only: bool = False) -> TrackArm:
         """The baseline is traced at once, so that no code of an idea has run before it."""
         arm = TrackArm(name, idea, self.data, self.metric, metric_only=metric_only)
         argument = "baseline_grid" if name == "baseline" else "grid"
-        arm.grid = grid
-        arm.space = search_space(
+        space = search_space(
             argument, grid, lambda: arm.method({}).written.grid, arm.signature, self.lrs, self.trials
         )
-        if not metric_only and open_parts.has_untuned_stage(arm.method(arm.space.configs[0])):
-            arm.space = arm.space.crossed("stage_lr_factor", open_parts.STAGE_LR_FACTORS)
+        if not metric_only and open_parts.has_untuned_stage(arm.method(space.configs[0])):
+            space = space.crossed("stage_lr_factor", open_parts.STAGE_LR_FACTORS)
         if name == "baseline" and not metric_only:
-            arm.prepare(arm.space.configs)
-        return arm
+            arm.prepare(space.configs)
+        return arm.replace(space=space, grid=grid)
 
-    def prepare(self, arms: Sequence[TrackArm], first: Sequence[Trial]) -> None:
+    def prepare(self, arms: Sequence[TrackArm], first: Sequence[Trial]) -> Extras:
         """Trace and check each arm, while those before it compile."""
         is_accelerator = self.data.hardware.is_accelerator
         if not is_accelerator:  # there it takes the width of the first training
@@ -156,7 +157,7 @@ class JaxBackend(Backend):
         for arm in arms:
             is_kept = arm.metric_only or (arm is baseline and arm.space.is_given)
             open_parts.require_inherited(arm)
-            arm.open_to_tuning = open_parts.of(arm) if has_grid and not is_kept else []
+            self._extras[arm] = open_parts.of(arm) if has_grid and not is_kept else []
             self._check(arm, prediction)
         if is_accelerator:
             self.parallel_runs = self._most_runs(widths)
@@ -165,6 +166,7 @@ class JaxBackend(Backend):
         for trial in uncached:
             wanted = self._test_outputs(trial.arm, trial.arm.pipeline(trial.config))
             self.trainer.warm(wanted.values(), trial, SEEDS_PER_CALL)
+        return self._extras
 
     def estimate(self, arms: Sequence[TrackArm], trials: Sequence[Trial]) -> Estimate:
         return preview.estimate(arms, trials)
@@ -215,13 +217,9 @@ class JaxBackend(Backend):
     def environment(self) -> Environment:
         return context.environment(self.data, time.perf_counter() - self._started)
 
-    def require_track(self, option: str) -> None:
-        pass
-
     def matched(self, arms: Sequence[TrackArm], match: str) -> list[Arm]:
-        baseline, idea = arms
         if one_of("match", match, ["params", "work"]) == "params":
-            return [matching.with_params_of(baseline, idea), idea]
+            return list(matching.with_equal_params(arms))
         return list(matching.with_equal_work(self.trainer, arms))
 
     def test_at_length(self, trials: Sequence[Trial], steps: int) -> np.ndarray:
@@ -247,7 +245,7 @@ class JaxBackend(Backend):
         is_pure = True
         for arm in arms:
             space = arm.space
-            content += [space.is_given, sorted(space.given_lrs), space.lists_rates, arm.open_to_tuning]
+            content += [space.is_given, sorted(space.given_lrs), space.lists_rates, self._extras[arm]]
             for config in space.configs:
                 pipeline = arm.pipeline(config)
                 outputs = [pipeline.val, pipeline.test, pipeline.all_scores, self._constant]

@@ -49,11 +49,11 @@ def work(trainer: Trainer, trial: Trial, step_seconds: float = 0.0) -> Work:
     if isinstance(counts, Output):
         counts = trainer.outputs([trial], lambda *_: {"counts": pipeline.operations})[0]["counts"]
     return Work(
-        steps=float(counts["step"]) * trial.arm.steps,
+        steps=float(counts["step"]) * pipeline.steps,
         outside=sum(float(counts[name]) for name in ("init", "finish", "predict")),
         on_host=any(has_uncounted_work(traced.jaxpr) for traced in (traces.init, traces.finish)),
         is_partial=any(has_uncounted_work(traced.jaxpr) for traced in (traces.step, traces.predict)),
-        n_steps=trial.arm.steps,
+        n_steps=pipeline.steps,
         step_seconds=step_seconds,
         prediction=float(counts["predict"]),
     )
@@ -89,9 +89,9 @@ def _details(trainer: Trainer, tested: Tested, outside_numbers: int, may_train: 
         )
     progress = None
     if checkpoints := pipeline.training.checkpoints:
-        names = [f"val at {step}" for step in checkpoints]
-        validation = np.column_stack([column(outputs, name) for name in (*names, "val")])
-        progress = ValidationCurves(np.array([*checkpoints, arm.steps]), list(validation))
+        names = [*(f"val at {step}" for step in checkpoints), "val"]
+        validation = [np.array([run.get(name, np.nan) for name in names], float) for run in outputs]
+        progress = ValidationCurves(np.array([*checkpoints, pipeline.steps]), validation)
     n_trainable = None
     if method.freezes:
         n_trainable = sum(leaf.size for leaf in jax.tree.leaves(unscaled(state)["params"]))
@@ -173,7 +173,7 @@ def _outside_numbers(pipelines: Sequence[Pipeline]) -> tuple[int, int]:
         found = list(traces.fixed.arrays)
         for traced in (traces.init, traces.step, traces.finish, traces.predict):
             found += [*traced.consts, *inner_constants(traced.jaxpr)]
-        if pipeline.data is not pipelines[0].data:
+        if pipeline.data.track.generate is not pipelines[0].data.track.generate:
             found += pipeline.data.part("train").stage.program.traced.consts
         sizes = {digest(array): array.size for array in found if not is_formula(array)}
         return sizes | {key: size for stage in pipeline.stages for key, size in arrays(stage).items()}

@@ -43,21 +43,24 @@ def with_params(arm: TrackArm, config: Config, target: int) -> tuple[Idea, int] 
     return at(1 + bisect.bisect_left(range(1, high), target, key=lambda candidate: at(candidate)[1]))
 
 
-def with_params_of(baseline: TrackArm, idea: TrackArm) -> TrackArm:
-    """The baseline with as many parameters as the idea has at its largest setting."""
-    target = max(idea.n_params({"lr": 1.0, **setting}) for setting in idea.space.settings)
-    if not (grown := with_params(baseline, baseline.space.configs[0], target)):
-        raise InputError(
-            f"match='params' needs a baseline with a part named width that can reach {target:,} "
-            "parameters. Pass baseline= a model of that size."
-        )
-    arm = baseline.variant(grown[0], metric_only=False)
-    arm.idea = baseline.idea
-    return arm
+def with_equal_params(arms: Sequence[TrackArm]) -> Iterator[TrackArm]:
+    """The arms, each with as many parameters as the largest idea has at its largest setting."""
+    sizes = {idea: max(idea.n_params({"lr": 1.0, **one}) for one in idea.space.settings) for idea in arms[1:]}
+    target = max(sizes.values())
+    for arm in arms:
+        if sizes.get(arm) == target:
+            yield arm
+        elif grown := with_params(arm, arm.space.configs[0], target):
+            yield arm.variant(grown[0], metric_only=False).replace(idea=arm.idea)
+        else:
+            raise InputError(
+                f"match='params' needs the arm {arm.name!r} to have a part named width that can reach "
+                f"{target:,} parameters. Give it a model of that size."
+            )
 
 
 def with_equal_work(trainer: Trainer, arms: Sequence[TrackArm]) -> Iterator[TrackArm]:
-    """The arms, of which the cheaper one trains for longer."""
+    """The arms, of which the cheaper ones train for longer."""
     trials = [Trial(arm, 0, arm.space.configs[0]) for arm in arms]
     works = [details.work(trainer, trial) for trial in trials]
     if any(work.is_partial or work.on_host or not work.steps for work in works):

@@ -18,14 +18,14 @@ _EFFORT_PER_SECOND, _COMPILE_SECONDS = 5e10, 3.0
 
 def estimate(arms: Sequence[TrackArm], trials: Sequence[Trial]) -> Estimate:
     counts = collections.Counter(trial.arm for trial in trials)
-    traces = {arm: arm.pipeline(arm.space.configs[0]).traces for arm in arms}
-    effort = sum(counts[arm] * _effort(arm.pipeline(arm.space.configs[0])) for arm in arms)
-    data, prediction = arms[0].data, traces[arms[0]].predict.out
+    pipelines = {arm: arm.pipeline(arm.space.configs[0]) for arm in arms}
+    effort = sum(counts[arm] * _effort(pipelines[arm]) for arm in arms)
+    data, prediction = arms[0].data, pipelines[arms[0]].traces.predict.out
     return Estimate(
         track=data.track._reference,
         arms={
-            arm.name: {"runs": counts[arm], "n_params": traced.n_params, "flop": _flop(traced, arm.steps)}
-            for arm, traced in traces.items()
+            arm.name: {"runs": counts[arm], "n_params": pipeline.traces.n_params, "flop": _flop(pipeline)}
+            for arm, pipeline in pipelines.items()
         },
         steps=data.track._total_steps,
         shapes={
@@ -34,7 +34,7 @@ def estimate(arms: Sequence[TrackArm], trials: Sequence[Trial]) -> Estimate:
             "prediction": described_shapes(prediction, 1),
         },
         seconds=float(f"{2 * _COMPILE_SECONDS + effort / _EFFORT_PER_SECOND / cores():.2g}"),
-        is_partial=not all(map(_is_counted, traces.values())),
+        is_partial=not all(_is_counted(pipeline.traces) for pipeline in pipelines.values()),
     )
 
 
@@ -54,6 +54,7 @@ def _effort(pipeline: Pipeline) -> float:
     return pipeline.steps * step + sum(outside) + sum(map(_effort, pipeline.stages)) / 2
 
 
-def _flop(traces: Traces, steps: int) -> float:
+def _flop(pipeline: Pipeline) -> float:
+    traces = pipeline.traces
     outside = sum(work.total(program.jaxpr) for program in (traces.init, traces.finish, traces.predict))
-    return float(outside + steps * work.total(traces.step.jaxpr))
+    return float(outside + pipeline.steps * work.total(traces.step.jaxpr))

@@ -11,6 +11,7 @@ from jbench._backends.protocol import (
     Arm,
     Backend,
     Estimate,
+    Extras,
     Measured,
     Models,
     Named,
@@ -94,9 +95,9 @@ class ScriptBackend(Backend):
                 )
         return Arm(name, space, idea, grid)
 
-    def prepare(self, arms: Sequence[Arm], first: Sequence[Trial]) -> None:
+    def prepare(self, arms: Sequence[Arm], first: Sequence[Trial]) -> Extras:
         self._runs.prepare(arms, self.guard_runs, self.counts_runs)
-        self._runs.runner.expect(len(self._runs.to_make(first)))
+        return {}
 
     def validate(self, trials: Sequence[Trial]) -> list[Validation]:
         results = self._results(trials)

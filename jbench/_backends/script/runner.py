@@ -69,15 +69,11 @@ class Runner:
         self.may_repeat = True
         self._listed_lrs: set[float] = set()
         self._lowest_raising: dict[Any, float] = {}  # by arm and setting
-        self._batch = self._expected = 0
+        self._batch = 0
 
     def prepare(self, arms: Sequence[Arm], may_repeat: bool) -> None:
         self.may_repeat = may_repeat
         self._listed_lrs = {c["lr"] for arm in arms if arm.space.lists_rates for c in arm.space.configs}
-
-    def expect(self, count: int) -> None:
-        self._expected = count
-        self._progress.expect(count)
 
     def arguments(self, trial: Trial) -> dict[str, Any]:
         config = trial.config if self._takes_lr else {}
@@ -165,11 +161,10 @@ class Runner:
         return None
 
     def _show_start(self, count: int) -> None:
+        self._progress.expect(count)
         if not self.n_executed:
             self._progress.note(plain(f"The runs' logs are in {inputs.shown(self._logs.folder)}"))
             self._progress.advance(0)  # the time left is estimated from here
-        self._progress.expect(max(0, count - self._expected))
-        self._expected = max(0, self._expected - count)
 
     def _error(self, trial: Trial, outcome: RunOutcome, log: Path) -> UserCodeError:
         arguments = describe.config(self.arguments(trial))

@@ -1,16 +1,15 @@
-"""`ablate`, `suite` and `scale`."""
+"""`ablate` and `suite`."""
 
 import itertools
 import json
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 import toy
 
 import jbench
-from jbench._stats import multiple, pooled, trend
+from jbench._stats import multiple, pooled
 
 ODD = r"50% <b>_x_</b> & \y"
 
@@ -48,24 +47,6 @@ def test_a_suite_tells_help_from_harm():
     assert len(found.plot().axes) == 2
 
 
-@pytest.mark.slow
-def test_a_gain_that_fades_with_width():
-    def noisy(key, n):
-        x, y = toy.generate(key, n)
-        return x, y + 0.1 * jax.random.normal(jax.random.fold_in(key, 1), y.shape)
-
-    def wider(base):
-        return base.swap(width=base.model.width + 16)
-
-    track = toy.track.replace(generate=noisy, n_train=512, n_test=512).strengthened(1)
-    found = jbench.scale(wider, track, width=[1, 8, 64])
-    assert (found.trend, found.helps[0]) == ("fades", "width=1")
-    assert found.slopes["baseline"].value < found.slopes["idea"].value
-    assert "Nothing was run outside width 1 to 64" in str(found)
-    assert [toy.bench(r)["baseline"]["n_params"] for r in found.results.values()] == [6, 41, 321]
-    assert len(found.plot().axes) == 2
-
-
 @pytest.mark.xdist_group("ablation")
 def test_a_row_is_the_comparison_on_its_own(ablation):
     assert ablation.results[ODD].comparison == jbench.compare(toy.nonlinear, toy.weak_track).comparison
@@ -91,26 +72,15 @@ def test_a_study_saves_loads_and_is_audited(ablation, tmp_path):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: jbench.ablate([toy.linear], toy.track, seeds=4), "no row could reach"),
+        (lambda: jbench.ablate([toy.linear], toy.track, seeds=2), "no row could reach"),
         (lambda: jbench.ablate([toy.linear], toy.track, parts=True), "two parts or more"),
         (lambda: jbench.ablate([toy.linear], toy.track, epoch=4), "Did you mean 'epochs'"),
-        (lambda: jbench.scale(toy.linear, toy.track), "one list of sizes"),
-        (lambda: jbench.scale(toy.linear, toy.track, width=[8, 8]), "two or more different"),
-        (lambda: jbench.scale(toy.linear, "dynamics", depth=[1, 2]), "no part named depth"),
         (lambda: jbench.suite(toy.linear, [toy.track, toy.track]), "a name of its own"),
     ],
 )
 def test_bad_requests(call, message):
     with pytest.raises(jbench.InputError, match=message):
         call()
-
-
-def test_an_idea_that_keeps_its_size_is_refused():
-    def fixed(base):
-        return jbench.Model(lambda key, x: jnp.zeros((3, 1)), lambda w, x: x @ w)
-
-    with pytest.raises(jbench.InputError, match="idea's model does not change with width"):
-        jbench.scale(fixed, toy.track, width=[4, 8])
 
 
 def test_max_t_agrees_with_every_flip_counted_by_hand():
@@ -129,13 +99,3 @@ def test_max_t_agrees_with_every_flip_counted_by_hand():
 def test_tracks_that_agree_on_each_seed_count_once():
     votes = np.array([1, 1, 1, 1, 1, 1, -1, -1])
     assert pooled.of(np.stack([votes] * 6)).p_value == pooled.of(votes[None]).p_value > 0.05
-
-
-@pytest.mark.parametrize(
-    ("slope", "noise", "word"),
-    [(-0.7, 0.01, "grows"), (-0.5, 0.01, "holds"), (-0.3, 0.01, "fades"), (-0.5, 1, "undecided")],
-)
-def test_trends(slope, noise, word):
-    sizes, wobble = np.array([[1.0], [4], [16]]), noise * np.outer([1, 0, -1], [1, -1] * 4)
-    found = trend.of(sizes.ravel(), np.stack([sizes**-0.5 + 0 * wobble, 0.5 * sizes**slope * np.exp(wobble)]))
-    assert (found.word, found.idea.value) == (word, pytest.approx(slope))

@@ -1,5 +1,6 @@
 """A track's data: generated once per seed, shared by all learners, and checked before anything trains."""
 
+import copy
 import dataclasses
 import functools
 import time
@@ -131,6 +132,14 @@ class Data:
         if track not in self._others:
             self._others[track] = Data(track, self.hardware, self.precision, self.store)
         return self._others[track]
+
+    def with_batch_size(self, size: int) -> "Data":
+        """The same examples, in batches of this size."""
+        if size == self.batch_size:
+            return self
+        data = copy.copy(self)
+        data.track, data.batch_size = self.track.replace(batch_size=size), size
+        return data
 
     def _stage(self, extra: str | None) -> Stage:
         def generate(keys: Keys, hyper: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,6 +23,7 @@ from jbench._spec.check import Trained
 from jbench._spec.learner import Learner
 from jbench._spec.recipe import Recipe, Unset, all_trainable, constant
 from jbench._spec.track import Track
+from jbench._support.errors import InputError
 from jbench._support.names import listed, name_of
 
 _RECALIBRATION_BATCHES = 64
@@ -42,6 +44,18 @@ class Method:
     track: Track
     owner: str
     steps: int
+    batch_size: int
+
+    @staticmethod
+    def of(written: Any, track: Track, owner: str, steps: int) -> "Method":
+        """With as many epochs as these `steps` are at the track's batch size."""
+        size = getattr(written, "batch_size", None)
+        if size and size > track.n_train:
+            raise InputError(
+                f"The {owner}'s batch_size, {size:,}, exceeds the {track.n_train:,} training rows."
+            )
+        size, epochs = size or min(track.batch_size, track.n_train), steps / track._steps_per_epoch
+        return Method(written, track, owner, max(1, round(epochs * math.ceil(track.n_train / size))), size)
 
     def learner(self, keys: Keys, fixed: PyTree, lr: Any = None, steps: Any = None) -> Learner:
         """What the engine trains, for one seed. `fixed` has what its stages gave, and its frozen weights."""
@@ -55,7 +69,8 @@ class Method:
         written = stage.method.replace(
             _shapes=track.baseline._shapes if stage.track else self.written._shapes
         )
-        return Method(written, track, f"{self.owner}'s {stage.name}", stage.steps or track._total_steps)
+        method = Method.of(written, track, f"{self.owner}'s {stage.name}", track._total_steps)
+        return dataclasses.replace(method, steps=stage.steps or method.steps)
 
     @property
     def freezes(self) -> bool:
@@ -99,6 +114,7 @@ class Method:
         return common._replace(
             optimizer=self._name("optimizer", recipe.optimizer),
             dtype=recipe.dtype,
+            batch_size=recipe.batch_size,
             clip=None if recipe.clip is None else float(recipe.clip),
             clip_scale=scales.get("clip"),
             weight_decay=float(recipe.weight_decay),
@@ -126,8 +142,8 @@ class Method:
     @property
     def _recalibration(self) -> tuple[int, int]:
         """At most a quarter as many batches as there are steps, so that it is little of the work."""
-        size = min(self.track.batch_size, self.track.n_train)
-        return max(1, min(self.track.n_train // size, _RECALIBRATION_BATCHES, self.steps // 4)), size
+        in_an_epoch = self.track.n_train // self.batch_size
+        return max(1, min(in_an_epoch, _RECALIBRATION_BATCHES, self.steps // 4)), self.batch_size
 
     def _name(self, part: str, fn: Any) -> str:
         if isinstance(fn, standard_training.Adam | standard_training.WarmUpAndDecay):

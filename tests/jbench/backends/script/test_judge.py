@@ -128,7 +128,7 @@ def test_a_hard_coded_lucky_seed_is_discarded():
 
 
 def test_asking_again_meets_the_same_seeds_but_no_stale_run(monkeypatch):
-    """The variable changes only the confirming seeds but the first two, where no check of stored runs looks."""
+    """The variable changes only the last confirming seeds, where no check of stored runs looks."""
     set_training("import os\nloss *= 0.5 if seed % 5 < 3 else float(os.environ['FACTOR'])")
     monkeypatch.setenv("FACTOR", "0.5")
     first = judge()
