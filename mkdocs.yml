@@ -14,6 +14,7 @@ nav:
       - Runs that you already have: how-to/finished-runs.md
       - Fine-tuning: how-to/fine-tuning.md
       - Not supervised: how-to/not-supervised.md
+      - Keep or discard an edit: how-to/judge.md
       - An automated loop: how-to/automated-loop.md
       - Why did my idea lose?: how-to/why-did-it-lose.md
       - Trackers: how-to/trackers.md

@@ -4,18 +4,18 @@ from typing import Any
 
 import held_out_changes as held_out
 import known_changes as known
-from predictions import BETTER, WORSE, Prediction, track
+from predictions import BETTER, CONTESTED, WORSE, Prediction, track
 
 CRITERIA = {
     "better": lambda result: result.verdict == BETTER,
     "worse": lambda result: result.verdict == WORSE,
     "no gain": lambda result: result.verdict != BETTER,
+    CONTESTED: lambda result: False,
 }
 DESIGN_SEEDS = list(range(100, 116))  # the track was designed on seeds below 8
-HELD_OUT_SEEDS = DESIGN_SEEDS[:8]
 
 
-def rows(seeds: list[int], *table: tuple[Any, Any, str, str]) -> list[Prediction]:
+def rows(seeds: list[int] | str, *table: tuple[Any, Any, str, str]) -> list[Prediction]:
     """Each is an idea, the baseline that it had at scale, its effect there, and the source of that."""
     return [
         Prediction(
@@ -50,7 +50,7 @@ DESIGN = rows(
     ("qk_norm", None, "better", "at 3 of 4 sizes (Marin, 5230)"),
 )
 HELD_OUT = rows(
-    HELD_OUT_SEEDS,
+    "auto",
     (held_out.soap, None, "better", "3.341 → 3.275 (modded-nanogpt)"),
     (held_out.shampoo, None, "better", "3.341 → 3.286 (modded-nanogpt)"),
     (held_out.momentum_warm_up, "muon", "better", "by 0.013 nats (modded-nanogpt)"),
@@ -67,6 +67,6 @@ HELD_OUT = rows(
     (held_out.gelu, known.relu, "no gain", "1.838 for both (Narang et al. 2021)"),
     (held_out.orthogonal_init, None, "no gain", "nanochat"),
     (held_out.dynamic_tanh, None, "no gain", "nanochat"),
-    (held_out.z_loss, None, "no gain", "the Smol Training Playbook†"),
+    (held_out.z_loss, None, CONTESTED, "sources differ"),
     (held_out.lion, None, "no gain", "Kaddour et al. 2023"),
 )

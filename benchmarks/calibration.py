@@ -4,7 +4,8 @@
 
 Comparisons go through the product's own plan, search and evidence, on a backend that looks its runs up
 (simulated.py). The parts `curves`, `placebos` and `listed` replay recorded runs (recorded_curves.py) and
-formulas (made_up_curves.py). `units` runs whole comparisons. `rows`, `grids`, `nested` and `rare` fit
+formulas (made_up_curves.py). `trends` has formulas too (made_up_ladders.py). `units` runs whole
+comparisons. `rows`, `grids`, `nested` and `rare` fit
 least-squares models (table_trials.py), and `runs` gives made-up tables to `from_runs` (run_tables.py). The
 other parts draw from pools of real runs (pools.py), which are trained once and kept in `--pools`.
 """
@@ -19,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 import made_up_curves
+import made_up_ladders
 import numpy as np
 import pools
 import recorded_curves
@@ -49,6 +51,7 @@ PARTS = (
     "intervals",
     "skew",
     "studies",
+    "trends",
     "campaign",
     "loop",
     "runs",
@@ -308,6 +311,13 @@ class Calibration:
                 ]
 
         table(["study", "nominal, %", "measured, %"], rows())
+
+    def trends(self) -> None:
+        rows = (
+            [name, *map(share, self.cell(made_up_ladders.trial, multipliers))]
+            for name, multipliers in made_up_ladders.MULTIPLIERS.items()
+        )
+        table(["the true multipliers", *(f"`{word}`, %" for word in made_up_ladders.WORDS)], rows)
 
     def loop(self) -> None:
         [useless], (mixed, *real) = (

@@ -57,8 +57,11 @@ def printed_by(blocks: Sequence[Block], folder: Path, **environment: str) -> lis
             lines.append(f"_subprocess.run({block.code!r}, shell=True, check=True)")
         lines.append(f"print({END_OF_BLOCK!r}, flush=True)")
     (folder / "example.py").write_text("\n".join(lines))
+    (folder / ".gitignore").write_text("example.py\n.*\n")
     environment["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     environment["JBENCH_HISTORY"] = str(folder / ".history")
+    for role in ("AUTHOR", "COMMITTER"):
+        environment |= {f"GIT_{role}_NAME": "guide", f"GIT_{role}_EMAIL": "guide@localhost"}
     command = [sys.executable, "example.py"]
     output = subprocess.check_output(command, cwd=folder, env=os.environ | environment, text=True)
     return output.replace(f"{folder}{os.sep}", "").split(f"{END_OF_BLOCK}\n")[:-1]

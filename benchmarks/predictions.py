@@ -13,6 +13,7 @@ from held_out_changes import layer_norm
 import jbench
 
 BETTER, WORSE = "idea better (significant)", "idea worse (significant)"
+CONTESTED = "contested"  # a criterion whose row is run, and not scored
 
 
 class Prediction(NamedTuple):

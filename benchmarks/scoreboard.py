@@ -11,7 +11,7 @@ from pathlib import Path
 
 from at_scale import DESIGN, HELD_OUT
 from common import effect, machine, table
-from predictions import BETTER, PREDICTIONS, WORSE, Prediction
+from predictions import BETTER, CONTESTED, PREDICTIONS, WORSE, Prediction
 
 import jbench
 from jbench._prose import sentences
@@ -40,7 +40,9 @@ def agrees(prediction: Prediction, result: jbench.Result) -> bool:
 
 def outcome(prediction: Prediction, result: jbench.Result) -> list[str]:
     verdict = VERDICTS.get(result.verdict, "unclear") + ("" if result.trusted else ", not trusted")
-    return [effect(result._evidence), verdict, "yes" if agrees(prediction, result) else "**no**"]
+    score = "yes" if agrees(prediction, result) else "**no**"
+    seeds = str(result.comparison.n_pairs)
+    return [effect(result._evidence), seeds, verdict, "" if prediction.criterion == CONTESTED else score]
 
 
 def at_scale(prediction: Prediction, result: jbench.Result) -> list[str]:
@@ -59,15 +61,16 @@ if __name__ == "__main__":
     options = parser.parse_args()
     options.out.mkdir(exist_ok=True)
     print(machine())
-    ours = ["our effect (95% interval)", "our verdict", "agrees"]
+    ours = ["our effect (95% interval)", "seeds", "our verdict", "agrees"]
     for title in options.tables:
         rows = [
-            (own, run(own, options.out / f"{title}-{number}-{name(own)}.json"))
-            for number, own in enumerate(TABLES[title])
+            (prediction, run(prediction, options.out / f"{title}-{number}-{name(prediction)}.json"))
+            for number, prediction in enumerate(TABLES[title])
         ]
         if title == "others":
             header = ["idea", "published finding", "setting", "agrees if", *ours, "mechanism"]
             table(header, (elsewhere(*row) for row in rows))
         else:
             table(["change", "against", "at scale", *ours], (at_scale(*row) for row in rows))
-        print(f"\n{sum(agrees(*row) for row in rows)} of {len(rows)} agree.")
+        scored = [row for row in rows if row[0].criterion != CONTESTED]
+        print(f"\n{sum(agrees(*row) for row in scored)} of {len(scored)} agree.")

@@ -44,6 +44,10 @@ def two_ideas(model: str) -> Commands:
 WAITS: list[Commands] = [
     two_ideas("MLP"),
     two_ideas("transformer"),
+    {
+        "`muon` on `language`, a first verdict": ["-m", "jbench", "compare", "muon", "language"],
+        "GeGLU there, a second idea": ["-m", "jbench", "compare", "held_out_changes.py:geglu", "language"],
+    },
     {"the OT study": ["-m", "jbench", "compare", "ot_pairing", "potential_transport"]},
     {"the Poisson study": ["-m", "jbench", "compare", "fft_poisson", "symmetric_periodic_poisson"]},
 ]
@@ -179,7 +183,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", default=PARTS)
     parser.add_argument("--models", nargs="+", default=MODELS, choices=MODELS)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--commit", default="b87a0a8", help="what `waiting` installs, and compares with")
+    parser.add_argument("--commit", default="425b0e2", help="what `waiting` installs, and compares with")
     options = parser.parse_args()
     print(machine("torch") if "warm" in options.parts else machine())
     with tempfile.TemporaryDirectory() as scratch:

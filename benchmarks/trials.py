@@ -150,7 +150,7 @@ def ablation(rng: Rng, pool: Pool, n: int) -> list[float]:
 
 
 def across(rng: Rng, pools: Sequence[Pool], idea: Idea, n: int) -> list[float]:
-    """One idea on several pools, with the same seeds: a pooled win, and a trend that is called significant."""
+    """One idea on several pools, with the same seeds: a pooled win, and a significant trend."""
     seeds, swaps = draw(rng, n), rng.integers(2**32)
     found = [played(np.random.default_rng(swaps), pool, idea, seeds, n)[0] for pool in pools]
     study = StudyEvidence(

@@ -15,7 +15,7 @@ from jbench._results.result import Result
 from jbench._stats.paired import BETTER, NO_WIN, WORSE
 from jbench._support.errors import InputError, suggest
 from jbench._support.files import PathLike, write_text
-from jbench._views import board, markup
+from jbench._views import board, markup, terminal
 
 _ORDER = (
     *("confirmed win", "win, not confirmed", "win, untrusted", NO_WIN, "worse"),
@@ -138,7 +138,7 @@ class Campaign:
             ".tex": lambda: board.latex(title, rows),
             ".csv": lambda: markup.csv([{k: v for k, v in row.items() if k != "error"} for row in rows]),
             ".json": lambda: json.dumps(self.to_dict(), indent=1) + "\n",
-            ".txt": lambda: f"{self}\n",
+            ".txt": lambda: board.text(title, rows, "utf-8") + "\n",
         }
         if (ending := Path(path).suffix.lower()) not in views:
             raise InputError(f"A leaderboard cannot be written as {ending!r}. {suggest(ending, views)}")
@@ -211,7 +211,7 @@ class Campaign:
         return board.text(self._title(), self.to_records())
 
     def __repr__(self) -> str:
-        return f"<Campaign: {self._title()}>"
+        return terminal.plain(f"<Campaign: {self._title()}>")
 
     def _repr_html_(self) -> str:
         return board.card(self._title(), self.to_records(), self._folder.path, Path.cwd())

@@ -102,7 +102,7 @@ class Document(abc.ABC):
             ".md": self.to_markdown,
             ".tex": self.to_latex,
             ".csv": lambda: markup.csv(self.to_records()),
-            ".txt": lambda: f"{self}\n",
+            ".txt": lambda: terminal.result(self._summary(), "utf-8") + "\n",
         }
         write_text(path, views.get(ending, self.to_html)())
 

@@ -16,6 +16,7 @@ from jbench._stats.paired import BETTER, MIN_EFFECT, WORSE, PairedTest, judge, m
 from jbench._stats.power import MIN_SEEDS_OF_T_TEST
 from jbench._stats.rows import SharedRows
 from jbench._stats.unpaired import judge_unpaired
+from jbench._support.encoding import encodable
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Doubt:
     breaks_trust: bool = False
 
     def __str__(self) -> str:
-        return f"{self.code}: {self.message}"
+        return encodable(f"{self.code}: {self.message}")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import itertools
 import math
 import os
 import re
@@ -10,15 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from jbench._spec import command, describe
+from jbench._spec.grid import MAX_CONFIGS
+from jbench._spec.metric_names import DIRECTIONS
 from jbench._spec.signature import Signature
 from jbench._support import secrets
 from jbench._support.errors import InputError, is_number, one_of, replaced, suggest, whole_number
 from jbench._support.names import name_of
-
-_LOWER_IS_BETTER = re.compile(
-    r"((val|validation|test|eval)_)?"
-    r"(loss|error|error_rate|mse|rmse|mae|nll|perplexity|log_loss|cross_entropy|mean_(squared|absolute)_error)"
-)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -170,14 +168,19 @@ class Arguments(Signature):
 
 def direction_of(metric: str, direction: str | None) -> str:
     """A few names, taken whole, are better when lower. Of any other metric, the user has to say."""
-    if direction is None and not _LOWER_IS_BETTER.fullmatch(re.sub(r"[ /-]", "_", metric.lower())):
+    name = re.sub(r"^(val|validation|test|eval) ", "", re.sub(r"[_/-]", " ", metric.lower()))
+    if direction is None and DIRECTIONS.get(name) != "lower":
         raise InputError(f"Is a lower or a higher {metric} better? Pass direction='lower' or 'higher'.")
     return one_of("direction", direction or "lower", ("lower", "higher"))
 
 
 def _starting_lrs(given: Any, default_lr: Any) -> tuple[float, ...]:
     is_several = isinstance(given, Iterable) and not isinstance(given, str)
-    lrs = () if given is None else tuple(given) if is_several else (given,)
+    lrs = () if given is None else tuple(itertools.islice(given, MAX_CONFIGS + 1)) if is_several else (given,)
+    if len(lrs) > MAX_CONFIGS:
+        raise InputError(
+            f"lrs has over {MAX_CONFIGS:,} values. It only says where tuning starts, so give a few."
+        )
     centre = default_lr if is_number(default_lr) else 0.003
     lrs = lrs or (centre / 3, centre, centre * 3)
     if not all(is_number(lr) and 0 < lr < math.inf for lr in lrs):

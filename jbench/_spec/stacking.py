@@ -1,10 +1,11 @@
 """Ideas applied one on top of another: the parts of an ablation, and a campaign's promotions."""
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jbench._spec.grid import default_rows, grid_rows
+from jbench._spec.grid import MAX_CONFIGS, default_rows, grid_rows
 from jbench._spec.idea import apply_idea
 from jbench._spec.recipe import Recipe
 from jbench._spec.registry import Idea
@@ -36,6 +37,10 @@ def stacked(parts: Mapping[str, Idea], grids: Mapping[str, Any]) -> Idea:
             base = apply_idea(part, base.replace(grid={}), own)
             rows = rows or default_rows(base.grid, signature)
             part_rows.append([_prefixed(row, prefix, signature) for row in rows])
+        if (count := math.prod(map(len, part_rows))) > MAX_CONFIGS:
+            raise InputError(
+                f"the parts' grids give {count:,} combinations, and the limit is {MAX_CONFIGS:,}."
+            )
         return base.replace(grid=[_merged(rows) for rows in itertools.product(*part_rows)])
 
     defaults = {f"{name}.{k}": v for name, part in parts.items() for k, v in Signature(part).defaults.items()}

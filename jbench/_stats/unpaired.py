@@ -11,6 +11,7 @@ from jbench._stats.paired import ALPHA, BETTER, MIN_EFFECT, NO_WIN, WORSE, Paire
 
 TEST = "permutation"
 _MAX_EXACT = 200_000  # ways to divide the scores between the arms
+_BLOCK = 500  # random ones that are drawn at once
 
 
 def judge_unpaired(
@@ -73,11 +74,13 @@ def judge_unpaired(
 def _divisions(n_baseline: int, n_idea: int) -> tuple[np.ndarray, bool]:
     """For each way to divide the scores, which go to the idea; and whether these are all the ways."""
     n = n_baseline + n_idea
-    is_exact = math.comb(n, n_idea) <= _MAX_EXACT
-    if is_exact:
+    if math.comb(n, n_idea) <= _MAX_EXACT:
         chosen = np.array(list(itertools.combinations(range(n), n_idea)))
-    else:
-        chosen = np.random.PCG64(0).random_raw((signflip.FLIPS, n)).argsort(1)[:, :n_idea]
-    is_idea = np.zeros((len(chosen), n), bool)
-    np.put_along_axis(is_idea, chosen, True, axis=1)
-    return is_idea, is_exact
+        is_idea = np.zeros((len(chosen), n), bool)
+        np.put_along_axis(is_idea, chosen, True, axis=1)
+        return is_idea, True
+    generator, blocks = np.random.PCG64(0), []
+    for _ in range(signflip.FLIPS // _BLOCK):
+        draws = generator.random_raw((_BLOCK, n))
+        blocks.append(draws < np.partition(draws, n_idea, axis=1)[:, n_idea, None])
+    return np.concatenate(blocks), False

@@ -44,11 +44,10 @@ def gain(row: Row) -> list[float | None]:
     ]
 
 
-def text(title: str, rows: Sequence[Row]) -> str:
-    shown = [_cells(row) for row in rows if row["report"]]
-    return "\n".join(
-        [terminal.titled(Table(title, _HEADER, shown)), *map(terminal.plain, _failed_and_skipped(rows))]
-    )
+def text(title: str, rows: Sequence[Row], encoding: str | None = None) -> str:
+    shown = Table(title, _HEADER, [_cells(row) for row in rows if row["report"]])
+    others = [terminal.plain(line, encoding) for line in _failed_and_skipped(rows)]
+    return "\n".join([terminal.titled(shown, encoding), *others])
 
 
 def markdown(title: str, rows: Sequence[Row]) -> str:

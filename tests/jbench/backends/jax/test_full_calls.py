@@ -71,6 +71,20 @@ def test_a_win_takes_few_full_calls_and_has_the_cpus_scores(request):
     np.testing.assert_allclose(*curves, rtol=1e-4)
 
 
+def test_a_default_comparison_that_wins_takes_few_full_calls(accelerator):
+    with calls.counted() as count:
+        result = jbench.compare(toy.nonlinear, FRESH, cache=False)
+    assert (result.verdict, toy.bench(result)["stage2_protocol"]["rounds"]) == (
+        "idea better (significant)",
+        4,
+    )
+    assert toy.bench(result)["other_lengths"]
+    assert count.training_calls <= 16
+    assert count.calls <= 120
+    assert count.filled >= 0.75
+    assert count.training_compilations <= 2
+
+
 def test_both_arms_calls_are_sent_before_either_is_waited_for(accelerator, monkeypatch):
     both, call = threading.Barrier(2, timeout=300), program.Program._call
 
