@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from jbench._backends.protocol import (
     Arm,
     Backend,
-    Estimate,
+    CostEstimate,
     Extras,
     Measured,
     Models,
@@ -89,8 +89,8 @@ class Simulated(Backend):
             arm: [key for key in self._open_to_tuning if key not in arm.space.settings[0]] for arm in arms
         }
 
-    def estimate(self, arms: Sequence[Any], trials: Sequence[Trial]) -> Estimate:
-        return Estimate("simulated", {})
+    def estimate(self, arms: Sequence[Any], trials: Sequence[Trial]) -> CostEstimate:
+        return CostEstimate("simulated", {})
 
     def models(self, tested: Tested) -> Models:
         return {}

@@ -128,7 +128,10 @@ def skew(rng: Rng, baseline: np.ndarray, idea: np.ndarray, n: int) -> list[float
     """Whether it is a win, whether `skewed` is raised, and whether it is a win with no such warning."""
     drawn = rng.integers(len(idea), size=n)
     found = evidence(ArmRuns("baseline", "", baseline[drawn]), ArmRuns("idea", "", idea[drawn]), Protocol([]))
-    won, warned = found.verdict == BETTER, any(doubt.code == "skewed" for doubt in found.conclusion.warnings)
+    won, warned = (
+        found.verdict == BETTER,
+        any(warning.code == "skewed" for warning in found.conclusion.warnings),
+    )
     return [won, warned, won and not warned]
 
 

@@ -16,7 +16,7 @@ class Hamiltonian(nn.Module):
     energy: nn.Module
 
     def __call__(self, state: jax.Array) -> jax.Array:
-        slopes = nn.grad(lambda energy, own: energy(own).sum(), self.energy, state)[0]
+        slopes = nn.grad(lambda energy, point: energy(point).sum(), self.energy, state)[0]
         by_position, by_momentum = jnp.split(slopes, 2, axis=-1)
         return jnp.concatenate([by_momentum, -by_position], axis=-1)
 

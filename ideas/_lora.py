@@ -37,7 +37,9 @@ def adapted(
         return {"frozen": frozen, "adapters": adapters}
 
     def weights(params: Any) -> Any:
-        changed = {name: merged(params["frozen"][name], own) for name, own in params["adapters"].items()}
+        changed = {
+            name: merged(params["frozen"][name], adapter) for name, adapter in params["adapters"].items()
+        }
         return traverse_util.unflatten_dict(params["frozen"] | changed, sep="/")
 
     def apply(params: Any, x: Any, key: jax.Array) -> Any:

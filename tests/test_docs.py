@@ -96,7 +96,7 @@ def test_the_commands_in_the_guides_are_valid():
 
 def test_every_warning_is_explained():
     sources = Path(jbench.__file__).parent.rglob("*.py")
-    codes = {code for file in sources for code in re.findall(r'[Dd]oubt\(\s*"(\w+)"', file.read_text())}
+    codes = {code for file in sources for code in re.findall(r'[Ww]arning\(\s*"(\w+)"', file.read_text())}
     assert {"diverged", "ignores_seed", "mismatch"} <= codes
     page = (ROOT / "docs/warnings.md").read_text()
     assert {code for code in codes if f"`{code}`" not in page} == set()

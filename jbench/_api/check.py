@@ -71,7 +71,7 @@ class Preview:
         table = terminal.titled(
             Table(title, ["arm", "listed settings", "usual runs", "parameters", "FLOP"], rows)
         )
-        shapes = terminal.columns([[name, written_shapes(own)] for name, own in self.shapes.items()])
+        shapes = terminal.columns([[name, written_shapes(part)] for name, part in self.shapes.items()])
         return f"{table}\n\n{shapes}"
 
 

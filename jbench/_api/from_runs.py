@@ -12,7 +12,7 @@ from jbench._evidence.study import Row, StudyEvidence
 from jbench._runs.imported import cells, directions, roles, rows, trackers, warnings
 from jbench._runs.imported.lengths import Lengths, is_length
 from jbench._runs.imported.pairing import Pairing, accounted
-from jbench._runs.imported.rows import Run
+from jbench._runs.imported.rows import ImportedRun
 from jbench._runs.table import PairedRuns, Provenance, RunTable
 from jbench._runs.task import Environment, Task
 from jbench._spec import describe
@@ -72,7 +72,9 @@ def from_runs(
         raise InputError(f"extra_work must be True or False; got {extra_work!r}.")
     table = table_files.read(source, csv, finite=False)
     columns = cells.of(table)
-    named = roles.Named(method, seed, val, test, task, repeat, lr, _names(hyperparameters), _names(outputs))
+    named = roles.NamedColumns(
+        method, seed, val, test, task, repeat, lr, _names(hyperparameters), _names(outputs)
+    )
     found = roles.assign(columns, named)
     for name in [*found.single.values(), *filter(is_length, columns)]:
         if (ambiguity := table.ambiguities.get(name)) and delimited.GAP_WORDS not in ambiguity:
@@ -113,7 +115,7 @@ def _names(given: str | Sequence[str] | None) -> Sequence[str]:
     return [given] if isinstance(given, str) else given or ()
 
 
-def _methods(runs: Sequence[Run], baseline: Any, idea: Any) -> list[str]:
+def _methods(runs: Sequence[ImportedRun], baseline: Any, idea: Any) -> list[str]:
     """The baseline, and then those to compare with it."""
     known = list(dict.fromkeys(run.method for run in runs if run.method is not None))
     first = cells.label(baseline)
@@ -124,9 +126,9 @@ def _methods(runs: Sequence[Run], baseline: Any, idea: Any) -> list[str]:
     return [first, *others]
 
 
-def _by_task(runs: Sequence[Run], methods: Sequence[str]) -> dict[str, list[Run]]:
+def _by_task(runs: Sequence[ImportedRun], methods: Sequence[str]) -> dict[str, list[ImportedRun]]:
     """Empty if the table names no task."""
-    found: dict[str, list[Run]] = {}
+    found: dict[str, list[ImportedRun]] = {}
     for run in runs:
         if run.task is not None and run.method in methods:
             found.setdefault(run.task, []).append(run)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from jbench._api.options import Options
 from jbench._backends.protocol import of_track
-from jbench._evidence.doubts import schedule_in_steps
+from jbench._evidence.faults import schedule_in_steps
 from jbench._plan.seeds import seed_list
 from jbench._results.sweep import Sweep
 from jbench._runs.details import Details

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from jbench._runs.details import CheckRuns, Controls, Details, Logs
-from jbench._runs.table import Doubt
+from jbench._runs.table import ResultWarning
 from jbench._runs.task import Environment, Task
 from jbench._spec.grid import SearchSpace
 from jbench._spec.signature import Config
@@ -103,7 +103,7 @@ class Measured(NamedTuple):
     idea: Details
     controls: Controls
     checks: Sequence[CheckRuns] = ()
-    noticed: Sequence[Doubt] = ()
+    noticed: Sequence[ResultWarning] = ()
 
 
 class Named(NamedTuple):
@@ -129,7 +129,7 @@ class Rivals(NamedTuple):
     tricks: Mapping[str, Config] = {}
 
 
-class Estimate(NamedTuple):
+class CostEstimate(NamedTuple):
     """What some trials would cost. The fields are those of `jbench.check`'s result.
 
     Attributes:
@@ -210,7 +210,7 @@ class Backend(contextlib.ExitStack, abc.ABC):
         """Refuse now what would fail later, and get ready for the `first` trials."""
 
     @abc.abstractmethod
-    def estimate(self, arms: Sequence[Any], trials: Sequence[Trial]) -> Estimate:
+    def estimate(self, arms: Sequence[Any], trials: Sequence[Trial]) -> CostEstimate:
         """It trains nothing."""
 
     @abc.abstractmethod

@@ -26,8 +26,8 @@ def passes_screening(result: Result) -> bool:
     In a campaign of jbench 0.4 it did not, and counting it now would change that campaign's corrections.
     """
     faults = {warning.code for warning in result.warnings if warning.breaks_trust}
-    allowance = result._evidence.baseline.tuning.allowance
-    may_be_settled = faults == {"coarse_tuning"} and allowance is not None and allowance.by_neighbours
+    possible_gain = result._evidence.baseline.tuning.possible_gain
+    may_be_settled = faults == {"coarse_tuning"} and possible_gain is not None and possible_gain.by_neighbours
     return is_win(result.verdict, result.trusted or may_be_settled)
 
 

@@ -29,7 +29,7 @@ class _Standardizer:
         return jax.tree.map(standardized, fitted, x)
 
 
-class Options(NamedTuple):
+class DataOptions(NamedTuple):
     """What the user says of the rows; see `Track.from_arrays`. `groups`, `time` and `weights` are by row."""
 
     task: str | None = None
@@ -42,7 +42,7 @@ class Options(NamedTuple):
 
 
 def from_arrays(
-    given: Batch, test: Batch, standardize: bool, options: Options, fields: dict[str, Any]
+    given: Batch, test: Batch, standardize: bool, options: DataOptions, fields: dict[str, Any]
 ) -> Dataset:
     if (test.x is None) != (test.y is None):
         raise InputError("Give x_test and y_test together, or neither.")
@@ -87,7 +87,9 @@ def _with_text_labels_read(parts: list[Batch], given: Any, task: str | None) -> 
     return [part._replace(y=with_target(part.y, target)) for part, target in by_part]
 
 
-def dataset(parts: list[Batch], encode: Encoding | None, options: Options, fields: dict[str, Any]) -> Dataset:
+def dataset(
+    parts: list[Batch], encode: Encoding | None, options: DataOptions, fields: dict[str, Any]
+) -> Dataset:
     """From the rows and perhaps a fixed test set, with inputs that are ready for `encode`."""
     if options.weights is not None:
         parts = [_weighted(parts[0], options.weights)]
@@ -119,7 +121,7 @@ def dataset(parts: list[Batch], encode: Encoding | None, options: Options, field
 
 
 def _split(
-    rows: Batch, n_fixed: int, strata: np.ndarray | None, options: Options
+    rows: Batch, n_fixed: int, strata: np.ndarray | None, options: DataOptions
 ) -> tuple[Folds | None, str]:
     """The folds, which keep a row's copies together, and a note about those for the track's description."""
     n, groups, gap = n_rows(rows), options.groups, whole_number("gap", options.gap, low=0)

@@ -31,7 +31,7 @@ class Column(NamedTuple):
         return [next(values) if is_there else None for is_there in self.present]
 
 
-class Table(NamedTuple):
+class DataTable(NamedTuple):
     """The columns; what may have been misread in some; those that are known to be categories; its kind."""
 
     columns: dict[str, Column]
@@ -64,7 +64,7 @@ def read(
     missing: Sequence[Any] | None = None,
     sheet: str | None = None,
     finite: bool = True,
-) -> Table:
+) -> DataTable:
     """See `Track.from_table`. A data frame's own types and gaps are believed.
 
     If the table must be `finite`, infinity is refused.
@@ -109,7 +109,7 @@ def read(
     for name, column in columns.items():
         if finite and column.values.dtype.kind == "f" and np.isinf(column.values).any():
             raise InputError(f"Column {name!r} holds infinity. Replace it, or leave the cell empty.")
-    return Table(columns, ambiguities, known, is_text_file)
+    return DataTable(columns, ambiguities, known, is_text_file)
 
 
 def _file(path: Path, is_text: bool, *options: Any) -> tuple[dict[str, Any], dict[str, str]]:

@@ -9,7 +9,7 @@ from jbench._data import arrays, columns, delimited, labels, spelling, suspects
 from jbench._data.batch import Batch
 from jbench._data.columns import MAX_LEVELS, Encoder, Input
 from jbench._data.rows import Dataset
-from jbench._data.table_files import Column, Table
+from jbench._data.table_files import Column, DataTable
 from jbench._data.totals import totals
 from jbench._support.errors import InputError, suggest, warn
 
@@ -28,7 +28,7 @@ def names(given: Any) -> list[str]:
 
 
 def from_table(
-    table: Table, target: Any, drop: Any, options: arrays.Options, fields: dict[str, Any]
+    table: DataTable, target: Any, drop: Any, options: arrays.DataOptions, fields: dict[str, Any]
 ) -> Dataset:
     """In `options`, the groups, the time and the weights are the names of columns."""
     targets, dropped = names(target), names(drop)
@@ -91,7 +91,7 @@ def from_table(
     )
 
 
-def _complete_rows(table: Table, needed: Sequence[str]) -> dict[str, Column]:
+def _complete_rows(table: DataTable, needed: Sequence[str]) -> dict[str, Column]:
     usable = np.all([table.columns[name].present for name in needed], axis=0)
     lacking = ~usable & np.any([column.present for column in table.columns.values()], axis=0)
     if usable.sum() < arrays.MIN_ROWS:
@@ -106,7 +106,7 @@ def _complete_rows(table: Table, needed: Sequence[str]) -> dict[str, Column]:
     return kept
 
 
-def _column_warnings(table: Table, name: str, column: Column, is_needed: bool) -> list[str]:
+def _column_warnings(table: DataTable, name: str, column: Column, is_needed: bool) -> list[str]:
     """The warnings about a column. A target or a time that can be read in two ways is an error."""
     ambiguity = table.ambiguities.get(name, "")
     unparsed = "" if name in table.categories else suspects.unparsed(column, table.is_text_file)

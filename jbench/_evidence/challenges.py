@@ -23,13 +23,13 @@ class Rematch(NamedTuple):
 
     Attributes:
         scores: The baseline's and the idea's.
-        doubts: The codes of warnings that keep it from showing anything.
+        faults: The codes of warnings that keep it from showing anything.
     """
 
     seeds: Sequence[int]
     scores: Sequence[np.ndarray]
     test: PairedTest
-    doubts: Sequence[str] = ()
+    faults: Sequence[str] = ()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ class Challenge:
     @staticmethod
     def of(name: str, detail: str, win: PairedTest, rematch: Rematch) -> "Challenge":
         test, has_shrunk = rematch.test, _has_shrunk(win, rematch.test)
-        if rematch.doubts:
+        if rematch.faults:
             outcome = UNDECIDED
         elif test.verdict == BETTER:
             outcome = SURVIVED

@@ -42,7 +42,7 @@ def explanation(runs: PairedRuns, arm: ArmRuns) -> str:
 def of_runs(runs: PairedRuns, arm: ArmRuns, diverged: bool) -> list[Divergence]:
     """Those of the runs that diverged, or of those that went on to a finite score."""
     is_diverged = dict(zip(runs.protocol.seeds, ~np.isfinite(arm.scores), strict=False))
-    return [own for own in arm.details.divergences if is_diverged.get(own.seed) == diverged]
+    return [run for run in arm.details.divergences if is_diverged.get(run.seed) == diverged]
 
 
 def origin(arm: ArmRuns, found: Sequence[Divergence]) -> str:
@@ -52,14 +52,14 @@ def origin(arm: ArmRuns, found: Sequence[Divergence]) -> str:
 
 def _by_cause(found: Sequence[Divergence]) -> list[list[Divergence]]:
     groups = collections.defaultdict(list)
-    for own in found:
-        groups[own.first, tuple(own.names)].append(own)
+    for divergence in found:
+        groups[divergence.first, tuple(divergence.names)].append(divergence)
     return sorted(groups.values(), key=len, reverse=True)
 
 
 def _cause(role: str, alike: Sequence[Divergence]) -> str:
     seeds = f"seed {alike[0].seed}" if len(alike) == 1 else plural(len(alike), "seed")
-    steps = sorted(own.step for own in alike if own.step is not None)
+    steps = sorted(run.step for run in alike if run.step is not None)
     if not steps:
         return f"On {seeds} the {role}'s loss, gradients and weights stayed finite, and its score was not."
     when = f"step {steps[0]:,}" if steps[0] == steps[-1] else f"steps {steps[0]:,} to {steps[-1]:,}"
@@ -111,9 +111,10 @@ def _searches(tuning: Tuning) -> list[dict[float, bool]]:
     """By rate, whether validation was finite: for each seed, or for all at once if the rates were listed."""
     if tuning.rates:
         return [
-            dict(zip(own.lrs.tolist(), np.isfinite(own.scores).tolist(), strict=True)) for own in tuning.rates
+            dict(zip(search.lrs.tolist(), np.isfinite(search.scores).tolist(), strict=True))
+            for search in tuning.rates
         ]
     chosen = tuning.chosen
-    alike = [own for own in tuning.sweep if chosen and {**own.config, "lr": chosen.lr} == chosen.config]
-    search = {own.lr: bool(np.isfinite(own.scores).all()) for own in alike if own.lr}
+    alike = [tried for tried in tuning.sweep if chosen and {**tried.config, "lr": chosen.lr} == chosen.config]
+    search = {tried.lr: bool(np.isfinite(tried.scores).all()) for tried in alike if tried.lr}
     return [search] if search else []

@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jbench._evidence import doubts
+from jbench._evidence import faults
 from jbench._evidence.challenges import NOT_APPLICABLE, UNDECIDED, Challenge, Rematch
 from jbench._evidence.figures import Effect
 from jbench._runs.details import CheckRuns
 from jbench._runs.table import (
     ArmRuns,
     ChallengeRuns,
-    Doubt,
     OtherLengths,
     PairedRuns,
     Protocol,
     Provenance,
+    ResultWarning,
     RunTable,
 )
 from jbench._runs.task import Task
@@ -66,12 +66,12 @@ class Conclusion(NamedTuple):
     verdict: str
     p_value: float
     mechanism_ok: bool | None
-    warnings: Sequence[Doubt]
+    warnings: Sequence[ResultWarning]
     trusted: bool | None
 
     @staticmethod
-    def of(test: PairedTest, mechanism_ok: bool | None, warnings: Sequence[Doubt]) -> "Conclusion":
-        trusted = not any(doubt.breaks_trust for doubt in warnings)
+    def of(test: PairedTest, mechanism_ok: bool | None, warnings: Sequence[ResultWarning]) -> "Conclusion":
+        trusted = not any(warning.breaks_trust for warning in warnings)
         return Conclusion(test.verdict, test.p_value, mechanism_ok, warnings, trusted)
 
 
@@ -147,18 +147,22 @@ class Evidence:
 def assemble(table: RunTable) -> Evidence:
     """The evidence of a finished table of runs."""
     runs = table.main
-    checks = [Checked(own, judge_check(own.claim, own.values, own.rival, runs.test)) for own in runs.checks]
-    challenges = [_challenge(own, runs.test) for own in table.challenges]
-    mechanism_ok = all_confirmed(own.outcome.confirmed for own in checks)
-    conclusion = Conclusion.of(runs.test, mechanism_ok, doubts.find(runs, challenges))
+    checks = [
+        Checked(check, judge_check(check.claim, check.values, check.rival, runs.test))
+        for check in runs.checks
+    ]
+    challenges = [_challenge(challenge, runs.test) for challenge in table.challenges]
+    mechanism_ok = all_confirmed(checked.outcome.confirmed for checked in checks)
+    conclusion = Conclusion.of(runs.test, mechanism_ok, faults.find(runs, challenges))
     return Evidence(runs, conclusion, checks, challenges, table.other_lengths, table.provenance)
 
 
 def _challenge(played: ChallengeRuns, win: PairedTest) -> Challenge:
     if (runs := played.runs) is None:
         return Challenge(played.name, UNDECIDED if played.applies else NOT_APPLICABLE, played.detail)
-    faults = [own.code for own in doubts.find(runs) if own.breaks_trust and own.code in _REMATCH_FAULTS]
+    grave = [warning.code for warning in faults.find(runs) if warning.breaks_trust]
+    codes = [code for code in grave if code in _REMATCH_FAULTS]
     if played.is_partial and runs.test.verdict == BETTER:
-        faults.append("more_work")
-    rematch = Rematch(runs.protocol.seeds, [arm.scores for arm in runs.arms], runs.test, faults)
+        codes.append("more_work")
+    rematch = Rematch(runs.protocol.seeds, [arm.scores for arm in runs.arms], runs.test, codes)
     return Challenge.of(played.name, played.detail, win, rematch)

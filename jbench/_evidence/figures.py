@@ -15,8 +15,8 @@ def figure(value: float | None, among: Iterable[float | None] = ()) -> str:
         return "n/a"
     digits = 7 if 0.9999 < value < 1 else 4  # a radius just below 1 must not read as 1
     # Means of the same scores in another order differ in their last bits.
-    values = {float(f"{own:.14g}") for own in among if own is not None}
-    while len({f"{own:.{digits}g}" for own in values}) < len(values):
+    values = {float(f"{other:.14g}") for other in among if other is not None}
+    while len({f"{other:.{digits}g}" for other in values}) < len(values):
         digits += 1
     return f"{value:.{digits}g}"
 

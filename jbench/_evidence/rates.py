@@ -3,33 +3,35 @@
 from collections.abc import Iterator
 
 from jbench._evidence.figures import Effect
-from jbench._runs.table import ArmRuns, Doubt, PairedRuns
-from jbench._runs.tuning import Allowance, room_for_tuning
+from jbench._runs.table import ArmRuns, PairedRuns, ResultWarning
+from jbench._runs.tuning import PossibleGain, room_for_tuning
 from jbench._stats.paired import BETTER
 from jbench._support.names import listed
 
 
-def find(runs: PairedRuns) -> Iterator[Doubt]:
+def find(runs: PairedRuns) -> Iterator[ResultWarning]:
     if any(arm.tuning.is_by_user for arm in runs.arms):
         return
-    if not any(arm.tuning.allowance for arm in runs.arms):
-        yield from _without_allowances(runs)
+    if not any(arm.tuning.possible_gain for arm in runs.arms):
+        yield from _without_possible_gains(runs)
     for arm in runs.arms:
-        if not (allowance := arm.tuning.allowance):
+        if not (possible_gain := arm.tuning.possible_gain):
             continue
         room = room_for_tuning(
-            runs.test, arm.role, runs.baseline.mean, to_interval=not allowance.by_neighbours
+            runs.test, arm.role, runs.baseline.mean, to_interval=not possible_gain.by_neighbours
         )
-        if allowance.gain is None:
-            yield _at_edge(arm, _remedy(runs, arm, allowance), breaks_trust=room is not None)
-        elif room is not None and allowance.exceeds(room):
-            limit = "the gap between the arms is" if allowance.by_neighbours else "the gap may be as small as"
+        if possible_gain.gain is None:
+            yield _at_edge(arm, _remedy(runs, arm, possible_gain), breaks_trust=room is not None)
+        elif room is not None and possible_gain.exceeds(room):
+            limit = (
+                "the gap between the arms is" if possible_gain.by_neighbours else "the gap may be as small as"
+            )
             if arm is not runs.loser:
                 limit = "the margin is"
-            yield Doubt(
+            yield ResultWarning(
                 "coarse_tuning",
                 f"A better learning rate could improve the {arm.role}'s {runs.task.metric} by up to "
-                f"{allowance.gain:.3g}, and {limit} {room:.3g}. {_remedy(runs, arm, allowance)}",
+                f"{possible_gain.gain:.3g}, and {limit} {room:.3g}. {_remedy(runs, arm, possible_gain)}",
                 True,
             )
 
@@ -52,35 +54,35 @@ def _two_digits(value: float) -> str:
     return f"{rounded:g}"
 
 
-def next_lrs(allowance: Allowance) -> str:
-    return listed([f"{lr:.3g}" for lr in dict.fromkeys(allowance.next_lrs)])
+def next_lrs(possible_gain: PossibleGain) -> str:
+    return listed([f"{lr:.3g}" for lr in dict.fromkeys(possible_gain.next_lrs)])
 
 
 def grid_of(arm: ArmRuns) -> str:
     return "grid" if arm.role == "idea" else "baseline_grid"
 
 
-def _remedy(runs: PairedRuns, arm: ArmRuns, allowance: Allowance) -> str:
-    lrs = next_lrs(allowance)
+def _remedy(runs: PairedRuns, arm: ArmRuns, possible_gain: PossibleGain) -> str:
+    lrs = next_lrs(possible_gain)
     if runs.task.source == "table":
         return f"Run it at lr {lrs} too."
     if not arm.tuning.rates:
         return f"List lr {lrs} too, or leave lr out of the grids."
-    if allowance.gain is None:
+    if possible_gain.gain is None:
         return f"Raise any max_runs, or give the {runs.task.source} lrs near {lrs}."
     return "Raise any max_runs, so that the search can finish."
 
 
-def _at_edge(arm: ArmRuns, remedy: str, breaks_trust: bool) -> Doubt:
+def _at_edge(arm: ArmRuns, remedy: str, breaks_trust: bool) -> ResultWarning:
     lr, lrs = arm.tuning.lr or 0, arm.tuning.lrs
     seen = "is the only one tried" if len(lrs) == 1 else "is not clearly better than the last one tried"
     if len(lrs) > 1 and not lrs[0] < lr < lrs[-1]:
         seen = f"is the {'smallest' if lr <= lrs[0] else 'largest'} tried"
     message = f"The {arm.role}'s chosen lr, {lr:g}, {seen}, so it may be undertuned. {remedy}"
-    return Doubt("grid_edge", message, breaks_trust)
+    return ResultWarning("grid_edge", message, breaks_trust)
 
 
-def _without_allowances(runs: PairedRuns) -> Iterator[Doubt]:
+def _without_possible_gains(runs: PairedRuns) -> Iterator[ResultWarning]:
     """The rule of reports before jbench 0.4, in which each seed searched alone among rates 3 times apart."""
     for arm in runs.arms:
         searches, lr, lrs = arm.tuning.rates, arm.tuning.lr, arm.tuning.lrs
@@ -89,7 +91,7 @@ def _without_allowances(runs: PairedRuns) -> Iterator[Doubt]:
             yield _at_edge(arm, "Try a wider range of lr.", breaks_trust=arm is runs.loser)
     has_listed_rates = runs.protocol.by_validation and not runs.idea.tuning.rates and runs.idea.tuning.lr
     if runs.test.verdict == BETTER and has_listed_rates:
-        yield Doubt(
+        yield ResultWarning(
             "listed_rates",
             "The learning rates came from a fixed list. One of them may happen to suit the idea better than "
             "any suits the baseline, and that alone can give a small win. Run the comparison again.",

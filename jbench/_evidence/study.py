@@ -9,7 +9,7 @@ import numpy as np
 
 from jbench._evidence import ladder
 from jbench._evidence.evidence import Evidence
-from jbench._runs.table import Doubt, Neighbour
+from jbench._runs.table import Neighbour, ResultWarning
 from jbench._stats import multiple, pooled, trend
 from jbench._stats.paired import ALPHA, BETTER, NO_WIN, WORSE, PairedTest, outcomes, rank
 from jbench._stats.pooled import Pooled
@@ -72,14 +72,14 @@ class StudyEvidence:
     Attributes:
         axis: What a scale varies.
         skipped: Why, for each track that a suite's idea cannot fit, or each rung that was not climbed.
-        doubts: An audit's warnings about the whole.
+        audit_warnings: An audit's warnings about the whole.
     """
 
     kind: str
     rows: Sequence[Row]
     axis: str = ""
     skipped: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    doubts: Sequence[Doubt] = ()
+    audit_warnings: Sequence[ResultWarning] = ()
 
     @property
     def first(self) -> Evidence:
@@ -95,12 +95,12 @@ class StudyEvidence:
         return [row.label for row, found in pairs if found.verdict == verdict and row.is_trusted]
 
     @property
-    def warnings(self) -> list[Doubt]:
+    def warnings(self) -> list[ResultWarning]:
         """Those about the whole, and each row's under its label."""
-        return [*self.doubts, *self._pooled_warnings()] + [
-            dataclasses.replace(doubt, message=f"{row.label}: {doubt.message}")
+        return [*self.audit_warnings, *self._pooled_warnings()] + [
+            dataclasses.replace(warning, message=f"{row.label}: {warning.message}")
             for row in self.rows
-            for doubt in row.evidence.conclusion.warnings
+            for warning in row.evidence.conclusion.warnings
         ]
 
     @property
@@ -112,7 +112,7 @@ class StudyEvidence:
     @property
     def trusts_headline(self) -> bool:
         """Whether what is said of the whole rests on trusted rows alone."""
-        if any(doubt.breaks_trust for doubt in [*self.doubts, *self._pooled_warnings()]):
+        if any(warning.breaks_trust for warning in [*self.audit_warnings, *self._pooled_warnings()]):
             return False
         if self.kind == "scale":
             return self.rows[-1].is_trusted and self.trusts_every_finding
@@ -156,8 +156,8 @@ class StudyEvidence:
         ranking = [Ranked(best, arms[best].mean, True)]
         tests = [self.difference(label, best) for label in others]
         for label, found in zip(others, Corrected.family(tests) if tests else [], strict=True):
-            allowance, gap = arms[label].tuning.allowance, abs(found.test.delta_mean or np.inf)
-            is_behind = found.verdict == WORSE and not (allowance and allowance.exceeds(gap))
+            possible_gain, gap = arms[label].tuning.possible_gain, abs(found.test.delta_mean or np.inf)
+            is_behind = found.verdict == WORSE and not (possible_gain and possible_gain.exceeds(gap))
             ranking.append(Ranked(label, arms[label].mean, not is_behind))
         return ranking
 
@@ -194,7 +194,7 @@ class StudyEvidence:
         seeds = list(dict.fromkeys(seed for of_row in votes for seed in of_row))
         return pooled.of(np.array([[of_row.get(seed, np.nan) for seed in seeds] for of_row in votes]))
 
-    def _pooled_warnings(self) -> list[Doubt]:
+    def _pooled_warnings(self) -> list[ResultWarning]:
         """A pooled verdict must stand without the rows that are not trusted, or whose loser is undertuned."""
         if self.kind != "suite" or self.pooled.verdict == NO_WIN:
             return []
@@ -207,14 +207,16 @@ class StudyEvidence:
             f"The pooled verdict rests on {listed(others)}, where the comparison is not trusted, or the "
             f"{loser}'s learning rates are too far apart. Mend their warnings, or try finer learning rates."
         )
-        return [Doubt("pooled_in_doubt", message, True)]
+        return [ResultWarning("pooled_in_doubt", message, True)]
 
 
 def _may_catch_up(evidence: Evidence, role: str) -> bool:
     """Whether a learning rate between those listed could undo an arm's loss. A search would have tried it."""
     tuning, gap = getattr(evidence, role).tuning, abs(evidence.test.delta_mean or np.inf)
-    allowance = tuning.allowance
-    return bool(not tuning.rates and allowance and allowance.by_neighbours and allowance.exceeds(gap))
+    possible_gain = tuning.possible_gain
+    return bool(
+        not tuning.rates and possible_gain and possible_gain.by_neighbours and possible_gain.exceeds(gap)
+    )
 
 
 def reuses_rows(test: PairedTest) -> bool:

@@ -101,8 +101,8 @@ class Comparison:
 
     def _is_coarsely_tuned(self, tests: Mapping[Arm, PairedTest]) -> bool:
         """Whether finer tuning could change a finding. More seeds may settle that."""
-        allowances = [(self._tuner.allowance(arm), room) for arm, room in self._room(tests).items()]
-        return any(found.gain is not None and found.exceeds(room) for found, room in allowances)
+        possible_gains = [(self._tuner.possible_gain(arm), room) for arm, room in self._room(tests).items()]
+        return any(found.gain is not None and found.exceeds(room) for found, room in possible_gains)
 
     def _tested_trials(self) -> list[Trial]:
         return [trial for arm in self.arms for trial in self.tested(arm).trials]
@@ -120,15 +120,15 @@ class Comparison:
     def _metric(self, idea: Arm, name: str) -> MetricRuns:
         direction = self._backend.directions[name]
         pair = self._scores[self.arms[0]], self._scores[idea]
-        if lacking := [own for arm in pair for own in arm if name not in own.by_metric]:
+        if lacking := [run for arm in pair for run in arm if name not in run.by_metric]:
             reason = lacking[-1].unavailable.get(name, "It is undefined on some seeds.")
             return MetricRuns(name, direction, unavailable=reason)
         shared = self._backend.shared_rows(name, self._seeds.test[: len(pair[1])])
         if shared and shared.blocks and shared.rows > 1:
-            first, second = (np.array([own.left_out[name] for own in arm], float) for arm in pair)
+            first, second = (np.array([run.left_out[name] for run in arm], float) for arm in pair)
             with np.errstate(all="ignore"):
                 shared = shared._replace(row_sd=row_sd(second - first, shared.rows))
-        scores = [np.array([own.by_metric[name] for own in arm], float) for arm in pair]
+        scores = [np.array([run.by_metric[name] for run in arm], float) for arm in pair]
         return MetricRuns(name, direction, scores, shared)
 
     def _paired(self, idea: Arm, rule: Rule) -> PairedRuns:
@@ -159,5 +159,5 @@ class Comparison:
         name = describe.idea_name(arm.idea) if arm.name == role else arm.name
         tuning = self._tuner.record(arm)
         if self._plan.tuned:
-            tuning = tuning._replace(allowance=None, is_by_user=True)
+            tuning = tuning._replace(possible_gain=None, is_by_user=True)
         return ArmRuns(role, self._plan.labels.get(arm.name, name), scores, tuning, details)

@@ -1,6 +1,6 @@
 """A plan on a backend: all of its stages in turn. Nothing is trained anywhere else."""
 
-from jbench._backends.protocol import Arm, Backend, Estimate, Models, TrackBackend, of_track
+from jbench._backends.protocol import Arm, Backend, CostEstimate, Models, TrackBackend, of_track
 from jbench._plan import tuned
 from jbench._plan.challenges import challenges
 from jbench._plan.comparison import Comparison
@@ -38,7 +38,7 @@ class Experiment:
         self._backend, self._plan = backend, plan
         self._first = Comparison(backend, self.arms, plan)
 
-    def estimate(self) -> Estimate:
+    def estimate(self) -> CostEstimate:
         return self._backend.estimate(self.arms, self._first.expected_trials())
 
     def range_of_runs(self) -> tuple[int, int]:

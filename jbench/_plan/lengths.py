@@ -31,7 +31,7 @@ def other_lengths(backend: TrackBackend, runs: PairedRuns, baseline: Tested) -> 
             if not np.isfinite(found).all():
                 break
             scores[length] = found.tolist()
-            lengths = OtherLengths(sorted(scores), [scores[own] for own in sorted(scores)])
+            lengths = OtherLengths(sorted(scores), [scores[tried] for tried in sorted(scores)])
             if getattr(lengths.equivalent_to(runs), end) is not None:
                 break
     return lengths

@@ -8,7 +8,7 @@ from jbench._support.errors import InputError
 def as_given(backend: Backend, arm: Arm) -> SearchSpace:
     """Its one configuration, with a rate that the user has stated."""
     space, argument = arm.space, "baseline_grid" if arm.name == "baseline" else "grid"
-    settings = [own for own in space.settings if own.get("stage_lr_factor", 1) == 1]
+    settings = [one for one in space.settings if one.get("stage_lr_factor", 1) == 1]
     lrs = {config["lr"] for config in space.configs} if space.lists_rates else {backend.default_lr}
     if None in lrs:
         raise InputError(f"tuned=True needs the {arm.name}'s rate. Give it as {argument}={{'lr': ...}}.")

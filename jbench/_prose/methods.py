@@ -37,7 +37,11 @@ def of_study(study: StudyEvidence) -> str:
     first, rows = study.first, [row.evidence for row in study.rows]
     idea, labels = _name(first, first.idea), listed([row.label for row in study.rows])
     tasks = listed(list(dict.fromkeys(map(_task, rows))))
-    by = "a step-down max-T test" if uses_max_t([own.test for own in study.corrected]) else "Holm's method"
+    by = (
+        "a step-down max-T test"
+        if uses_max_t([corrected.test for corrected in study.corrected])
+        else "Holm's method"
+    )
     corrected = f"We corrected the p-values for the {len(rows)} comparisons by {by}, but not the intervals."
     closing = {
         "suite": "We pooled the tasks by a sign-flip test of each seed's wins minus its losses.",
@@ -70,14 +74,18 @@ def _opening(evidence: Evidence, ideas: str, tasks: str) -> str:
 
 
 def _task(evidence: Evidence) -> str:
-    own, metric = evidence.task.budget, f"{evidence.task.metric}, {evidence.task.direction} is better"
+    budget, metric = evidence.task.budget, f"{evidence.task.metric}, {evidence.task.direction} is better"
     if evidence.task.source != "track":
         kind = "the training script" if evidence.task.source == "script" else "the finished runs in"
         return f"{kind} {evidence.task.name} ({metric})"
-    if not (own.n_train and own.n_val and own.n_test):
+    if not (budget.n_train and budget.n_val and budget.n_test):
         return f"the task {evidence.task.label} ({metric})"
-    train = "new training examples at every step" if own.fresh_data else f"{own.n_train:,} training examples"
-    sizes = f"{train}, {own.n_val:,} for validation and {own.n_test:,} for testing"
+    train = (
+        "new training examples at every step"
+        if budget.fresh_data
+        else f"{budget.n_train:,} training examples"
+    )
+    sizes = f"{train}, {budget.n_val:,} for validation and {budget.n_test:,} for testing"
     return f"the task {evidence.task.label} ({metric}; {sizes})"
 
 
@@ -88,7 +96,8 @@ def _protocol(rows: Sequence[Evidence]) -> Iterator[str]:
         arms = evidence.arms if evidence is rows[0] else [evidence.idea]
         for arm in arms:
             yield from (
-                f"{sentences.capital(_name(evidence, arm))} {own}." for own in sentences.statements(arm)
+                f"{sentences.capital(_name(evidence, arm))} {statement}."
+                for statement in sentences.statements(arm)
             )
     for sentence in (_seeds, _tuning, _test):
         yield from dict.fromkeys(map(sentence, rows))
@@ -117,15 +126,15 @@ def _training(rows: Sequence[Evidence]) -> Iterator[str]:
 
 
 def _how(evidence: Evidence, arm: ArmRuns) -> str:
-    own = evidence.task.budget
-    steps = (arm.details.work and arm.details.work.n_steps) or own.steps
-    length = plural(steps, "step") if steps else plural(own.epochs or 0, "epoch")
+    budget = evidence.task.budget
+    steps = (arm.details.work and arm.details.work.n_steps) or budget.steps
+    length = plural(steps, "step") if steps else plural(budget.epochs or 0, "epoch")
     trained = f" with {sentences.training(arm)}" if sentences.training(arm) else ""
     frozen = ""
     if arm.details.n_trainable and arm.details.n_params:
         frozen = f", updating {arm.details.n_trainable:,} of {arm.details.n_params:,} parameters"
     has_own_size = arm.details.training and arm.details.training.batch_size
-    batches = "" if has_own_size else f" at batch size {own.batch}"
+    batches = "" if has_own_size else f" at batch size {budget.batch}"
     return f"for {length}{batches}{trained}{frozen}"
 
 
@@ -169,7 +178,7 @@ def _tuning(evidence: Evidence) -> str:
             chosen += f" We chose the other hyperparameters by validation score {where}, among {counts}."
     else:
         kept = _kept(evidence)
-        if evidence.idea.tuning.allowance and evidence.task.source != "table" and not pilots:
+        if evidence.idea.tuning.possible_gain and evidence.task.source != "table" and not pilots:
             where = "on the test seeds' validation sets"
         chosen = f"We chose among {counts} by validation score {where}{kept}."
         if baseline == idea == 1:
@@ -181,14 +190,14 @@ def _tuning(evidence: Evidence) -> str:
 
 def _search(evidence: Evidence) -> str:
     """The search for the learning rate, as the release that made the report did it."""
-    allowance = evidence.idea.tuning.allowance
-    if allowance is None:
+    possible_gain = evidence.idea.tuning.possible_gain
+    if possible_gain is None:
         return (
             "For each arm and seed, we chose the learning rate by validation score. The rates tried were a "
             "factor of 3 apart, with a random offset that the arms shared, and the range was extended "
             "whenever the best rate was at its edge."
         )
-    if not allowance.by_neighbours:
+    if not possible_gain.by_neighbours:
         return (
             "For each arm, we tried learning rates a factor of 5 apart on one seed, and finer ones around "
             "the best on further seeds. We fitted one curve to the validation scores of each group of 8 to "

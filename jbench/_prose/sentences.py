@@ -11,7 +11,7 @@ from jbench._evidence.evidence import Evidence
 from jbench._evidence.figures import figure, operations
 from jbench._prose import worth
 from jbench._runs.details import Pretrained
-from jbench._runs.table import ArmRuns, Doubt
+from jbench._runs.table import ArmRuns, ResultWarning
 from jbench._stats.paired import BETTER, NO_WIN, WORSE
 from jbench._stats.power import MIN_SEEDS, unseen_failure_rate
 from jbench._support.names import listed, plural
@@ -67,10 +67,10 @@ def _stage(stage: Pretrained) -> str:
 
 def statements(arm: ArmRuns) -> list[str]:
     """What the user has declared about an arm, each to follow its name."""
-    own, found = arm.details.training, []
-    if own and own.outside_data:
-        found.append(f"uses data from outside its training: {own.outside_data.rstrip('.')}")
-    if own and own.transductive:
+    record, found = arm.details.training, []
+    if record and record.outside_data:
+        found.append(f"uses data from outside its training: {record.outside_data.rstrip('.')}")
+    if record and record.transductive:
         found.append("is transductive: its prediction for a row may use the other test rows' inputs")
     return found
 
@@ -121,12 +121,12 @@ def tuning(evidence: Evidence) -> str | None:
     if evidence.idea.tuning.is_by_user:
         return "none by jbench: the verdict rests on your own tuning of both arms"
     loser = evidence.runs.loser
-    allowance = loser and loser.tuning.allowance
-    if not (loser and allowance) or allowance.gain is None or evidence.test.delta_mean is None:
+    possible_gain = loser and loser.tuning.possible_gain
+    if not (loser and possible_gain) or possible_gain.gain is None or evidence.test.delta_mean is None:
         return None
-    if not allowance.gain:
+    if not possible_gain.gain:
         return f"no learning rate near the {loser.role}'s did better, beyond noise"
-    gain = rates.amount(evidence.runs, allowance.gain)
+    gain = rates.amount(evidence.runs, possible_gain.gain)
     return f"a better learning rate could improve the {loser.role} by at most {gain}"
 
 
@@ -189,7 +189,7 @@ def savings(evidence: Evidence) -> str | None:
             baseline.details.n_trainable or baseline.details.n_params,
             idea.details.n_trainable,
         )
-    shares = {name: 1 - own / other for name, (other, own) in sizes.items() if other and own}
+    shares = {name: 1 - of_idea / other for name, (other, of_idea) in sizes.items() if other and of_idea}
     saved = [
         f"{min(share, 0.99):.0%} of the {name}" for name, share in shares.items() if _NOTABLE < share < 1
     ]
@@ -204,10 +204,10 @@ def savings(evidence: Evidence) -> str | None:
     return f"{listed(saved)}, at {cost} in {evidence.task.metric}, so it is {outcome}"
 
 
-def trust(trusted: bool | None, warnings: Sequence[Doubt]) -> str:
+def trust(trusted: bool | None, warnings: Sequence[ResultWarning]) -> str:
     if trusted is None:
         return "not checked yet: run jbench audit on this report"
-    if grave := list(dict.fromkeys(doubt.code for doubt in warnings if doubt.breaks_trust)):
+    if grave := list(dict.fromkeys(warning.code for warning in warnings if warning.breaks_trust)):
         return f"no, because of {listed(grave)} below"
     if not trusted:
         return "no"
@@ -261,7 +261,7 @@ def mechanism(evidence: Evidence) -> str:
     if (
         evidence.conclusion.mechanism_ok
         and evidence.checks
-        and all(own.check.by_construction for own in evidence.checks)
+        and all(checked.check.by_construction for checked in evidence.checks)
     ):
         return "confirmed, by construction only"
     return "confirmed" if evidence.conclusion.mechanism_ok else "not confirmed"
@@ -281,7 +281,7 @@ def verdict(evidence: Evidence) -> str:
 
 
 def arm(evidence: Evidence, record: ArmRuns) -> str:
-    mean = figure(record.mean, (own.mean for own in evidence.arms))
+    mean = figure(record.mean, (other.mean for other in evidence.arms))
     scores = f"Mean {evidence.task.scored_on} {evidence.task.metric} {mean}, std {figure(record.std)}"
     if not record.tuning.rates:
         among = f"the best of {plural(max(1, len(record.tuning.sweep)), 'configuration')} by validation"

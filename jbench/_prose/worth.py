@@ -61,7 +61,7 @@ def floor_line(evidence: Evidence) -> str | None:
 def notes(evidence: Evidence) -> Iterator[str]:
     if (both := validation_curves(evidence)) is None:
         return
-    gains = {arm.role: curves.late_gain(*own) for arm, own in zip(evidence.arms, both, strict=True)}
+    gains = {arm.role: curves.late_gain(*curve) for arm, curve in zip(evidence.arms, both, strict=True)}
     # With fresh data every baseline is still improving, so that is not worth a note.
     if not (evidence.other_lengths or evidence.task.budget.fresh_data) and (
         quick := [f"the {role}'s by {min(gain, 0.99):.0%}" for role, gain in gains.items() if gain > _QUICKLY]

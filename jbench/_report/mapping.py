@@ -25,6 +25,7 @@ _KEYS: dict[type, dict[str, str]] = {
         "configs": "per_seed_cfg",
         "rates": "per_seed_sweep",
         "settings": "pilot_sweep",
+        "possible_gain": "allowance",
         "is_by_user": "tuned_by_user",
     },
     ConfigScores: {"config": "cfg", "scores": "per_seed"},

@@ -10,18 +10,18 @@ import numpy as np
 
 from jbench._evidence.challenges import NOT_APPLICABLE, UNDECIDED, Challenge, Rematch
 from jbench._evidence.evidence import Checked, Conclusion, Evidence
-from jbench._report import logs, spellings
+from jbench._report import spellings, thinning
 from jbench._report.fields import count, flag, items, number, series, table, tables, text
 from jbench._report.mapping import record, whole_record
 from jbench._runs.details import CheckRuns, Controls, Curve, Details, Drawing
 from jbench._runs.table import (
     ArmRuns,
-    Doubt,
     MetricRuns,
     OtherLengths,
     PairedRuns,
     Protocol,
     Provenance,
+    ResultWarning,
     Rule,
     TableRead,
 )
@@ -43,7 +43,7 @@ def evidence(report: Report) -> Evidence:
     """It keeps the conclusion that the report states. Its other statistics follow from its scores."""
     bench, mechanism = _bench(report), spellings.signature(report)
     checks = list(map(_checked, tables(mechanism.get("checks"))))
-    runs = _runs(bench, [own.check for own in checks])
+    runs = _runs(bench, [checked.check for checked in checks])
     stated = {} if "audit" in bench else table(bench.get("comparison"))
     p_value = number(stated.get("p_value"))
     conclusion = Conclusion(
@@ -75,10 +75,10 @@ def has_shared_rows(report: Report) -> bool:
     return "shared_rows" in table(table(report.get("bench_report")).get("comparison"))
 
 
-def warning(stored: Any) -> Doubt:
+def warning(stored: Any) -> ResultWarning:
     entry = table(stored)
     message = text(stored) or text(entry.get("message"))
-    return Doubt(text(entry.get("code"), "note"), message, bool(entry.get("breaks_trust")))
+    return ResultWarning(text(entry.get("code"), "note"), message, bool(entry.get("breaks_trust")))
 
 
 def _bench(report: Report) -> dict[str, Any]:
@@ -160,7 +160,7 @@ def _arm(role: str, bench: dict[str, Any]) -> ArmRuns:
         "per_seed_sweep": _rates(tables(arm.get("per_seed_sweep")), configs, n),
         "curve": _curve(table(arm.get("curve"))),
         "validation_curve": _progress(table(arm.get("validation_curve")), n),
-        "logs": logs.fitting(table(arm.get("logs")), n),
+        "logs": thinning.fitting(table(arm.get("logs")), n),
         "timings": table(bench.get("timings")).get(role),
     }
     arm = arm | spellings.search(bench, role) | fitting
@@ -191,8 +191,8 @@ def _challenge(entry: dict[str, Any], win: PairedRuns) -> Challenge:
         )
     shared = _shared(table(entry.get("comparison")), len(idea))
     test = judge(baseline, idea, win.task.direction, None, win.rule.min_effect, shared=shared)
-    doubts = list(map(text, items(entry.get("doubts"))))
-    return Challenge.of(name, detail, win.test, Rematch(items(entry.get("seeds")), scores, test, doubts))
+    faults = list(map(text, items(entry.get("doubts"))))
+    return Challenge.of(name, detail, win.test, Rematch(items(entry.get("seeds")), scores, test, faults))
 
 
 def _rates(searches: list[dict[str, Any]], configs: list[dict[str, Any]], n: int) -> list[dict[str, Any]]:

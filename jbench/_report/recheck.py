@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from jbench._evidence import challenges, doubts
+from jbench._evidence import challenges, faults
 from jbench._evidence.evidence import Checked, Conclusion, Evidence
 from jbench._report import read, spellings, write
 from jbench._report.fields import flag, items, number, table, tables, text
 from jbench._report.read import Report
-from jbench._runs.table import ArmRuns, Doubt
+from jbench._runs.table import ArmRuns, ResultWarning
 from jbench._stats import signflip
 from jbench._stats.mechanism import all_confirmed, judge_check
 from jbench._stats.paired import ALPHA, BETTER, NO_WIN, WORSE, mean_and_std
@@ -38,15 +38,15 @@ def audit(report: Report, stated: Evidence) -> Evidence:
     found = [
         *_mismatches(report, stated),
         *_tuned_on_test(stated),
-        *doubts.find(stated.runs, stated.challenges),
+        *faults.find(stated.runs, stated.challenges),
     ]
-    codes = {doubt.code for doubt in found}
+    codes = {warning.code for warning in found}
     kept = [warning for warning in stated.conclusion.warnings if warning.code not in codes]
     conclusion = Conclusion.of(stated.test, stated.conclusion.mechanism_ok, found + kept)
     return dataclasses.replace(stated, conclusion=conclusion)
 
 
-def _mismatches(report: Report, evidence: Evidence) -> list[Doubt]:
+def _mismatches(report: Report, evidence: Evidence) -> list[ResultWarning]:
     """One warning that lists every stated figure or verdict that the scores do not give."""
     wrong = [
         f"{name} is {_shown(stated)} but the scores give {_shown(true)}"
@@ -55,10 +55,10 @@ def _mismatches(report: Report, evidence: Evidence) -> list[Doubt]:
     if not wrong:
         return []
     more = f"; and {len(wrong) - 6} more" if len(wrong) > 6 else ""
-    return [Doubt("mismatch", f"{'; '.join(wrong[:6])}{more}. Run the comparison again.", True)]
+    return [ResultWarning("mismatch", f"{'; '.join(wrong[:6])}{more}. Run the comparison again.", True)]
 
 
-def _tuned_on_test(evidence: Evidence) -> list[Doubt]:
+def _tuned_on_test(evidence: Evidence) -> list[ResultWarning]:
     """A sweep mean that is the mean of the first 4 test seeds, or of all of them."""
     tuning = evidence.protocol.tuning_seeds
     if (
@@ -81,7 +81,7 @@ def _tuned_on_test(evidence: Evidence) -> list[Doubt]:
                     f"sweep mean of the {arm.role} equals its mean over {which} test seeds.{chance} That "
                     "favours the arm with more configurations. Tune on separate seeds."
                 )
-                return [Doubt("tuned_on_test", message, certain and evidence.test.verdict == BETTER)]
+                return [ResultWarning("tuned_on_test", message, certain and evidence.test.verdict == BETTER)]
     return []
 
 
@@ -142,14 +142,14 @@ def _differing_rates(direction: str, arm: ArmRuns) -> Iterator[tuple[str, Any, A
     Today that is one which the seed has run. In jbench 0.4 it was near the seed's best or the other seeds'.
     Before that each seed searched alone, and kept its best or the safest one that ties.
     """
-    allowance = arm.tuning.allowance
+    possible_gain = arm.tuning.possible_gain
     for rates in arm.tuning.rates:
         losses = np.nan_to_num(rates.scores if direction == "lower" else -rates.scores, nan=np.inf)
         best = rates.lrs[losses == losses.min()]
         others = rates.lrs[[safest(losses)]]
-        if allowance and allowance.by_neighbours:
+        if possible_gain and possible_gain.by_neighbours:
             others = rates.lrs
-        elif allowance:
+        elif possible_gain:
             of_others = [other.chosen for other in arm.tuning.rates if other is not rates]
             landmarks = [*best, *of_others, arm.tuning.lr or best[0]]
             distances = np.abs(np.log(rates.lrs[:, None] / landmarks)).min(axis=1)

@@ -12,13 +12,15 @@ from jbench._report import read, recheck, write
 from jbench._report.fields import items, number, table, tables, text
 from jbench._report.find import strict
 from jbench._report.read import Report
-from jbench._runs.table import Doubt, Neighbour
+from jbench._runs.table import Neighbour, ResultWarning
 from jbench._stats import trend
 from jbench._support.errors import InputError
 
 STUDY_VERSION = 1
 KINDS = ("ablation", "suite", "scale")
-_MISMATCH = Doubt("mismatch", "The stated findings are not what the scores give. Run the study again.", True)
+_MISMATCH = ResultWarning(
+    "mismatch", "The stated findings are not what the scores give. Run the study again.", True
+)
 
 
 def stored(study: StudyEvidence, call: Mapping[str, Any] | None = None) -> dict[str, Any]:
@@ -68,8 +70,8 @@ def study(document: dict[str, Any]) -> StudyEvidence:
     ]
     _require_one_study(str(kind), rows)
     skipped = {name: text(reason) for name, reason in table(document.get("skipped")).items()}
-    doubts = list(map(read.warning, items(document.get("warnings"))))
-    return StudyEvidence(str(kind), rows, text(document.get("axis"), "size"), skipped, doubts)
+    audit_warnings = list(map(read.warning, items(document.get("warnings"))))
+    return StudyEvidence(str(kind), rows, text(document.get("axis"), "size"), skipped, audit_warnings)
 
 
 def audited(document: dict[str, Any], stated: StudyEvidence) -> tuple[dict[str, Any], StudyEvidence]:
@@ -82,9 +84,9 @@ def audited(document: dict[str, Any], stated: StudyEvidence) -> tuple[dict[str, 
     true = findings(stated)
     if "multipliers" not in table(table(document.get("findings")).get("trend")):
         true.pop("trend", None)  # before jbench 0.5 it was a test of slopes, which loading has replaced
-    doubts = [] if _agrees(document.get("findings"), true) else [_MISMATCH]
-    checked = document | {"rows": entries, "warnings": list(map(dataclasses.asdict, doubts))}
-    return checked, StudyEvidence(stated.kind, rows, stated.axis, stated.skipped, doubts)
+    audit_warnings = [] if _agrees(document.get("findings"), true) else [_MISMATCH]
+    checked = document | {"rows": entries, "warnings": list(map(dataclasses.asdict, audit_warnings))}
+    return checked, StudyEvidence(stated.kind, rows, stated.axis, stated.skipped, audit_warnings)
 
 
 def _entry(row: Row) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 from jbench._evidence import challenges, progress
 from jbench._evidence.evidence import Checked, Evidence, TestedMetric
 from jbench._prose import sentences
-from jbench._report import logs, read
+from jbench._report import read, thinning
 from jbench._report.fields import items
 from jbench._report.find import strict
 from jbench._report.mapping import stored
@@ -111,14 +111,14 @@ def challenge(found: challenges.Challenge) -> dict[str, Any]:
     entry = {name: value for name, value in vars(found).items() if name != "rematch"}
     if found.rematch is None:
         return entry
-    seeds, scores, test, doubts = found.rematch
+    seeds, scores, test, faults = found.rematch
     baseline, idea = map(_scores, scores)
     return entry | {
         "seeds": seeds,
         "baseline": baseline,
         "idea": idea,
         "comparison": test.to_dict(),
-        "doubts": doubts,
+        "doubts": faults,
     }
 
 
@@ -168,7 +168,7 @@ def _arm(arm: ArmRuns) -> dict[str, Any]:
     tuning, details = arm.tuning, arm.details
     return {
         "name": arm.name,
-        **stored(details._replace(logs=logs.of_first_seeds(details.logs)), "timings"),
+        **stored(details._replace(logs=thinning.of_first_seeds(details.logs)), "timings"),
         **stored(tuning, "tried"),
         "training": sentences.training(arm),
         "curve": stored(details.curve or Curve(*np.zeros((4, 0)))),

@@ -13,7 +13,7 @@ from jbench._report.find import NoReport
 from jbench._results.load import load
 from jbench._results.result import Result
 from jbench._results.study_results import Study, of_kind
-from jbench._runs.table import Doubt
+from jbench._runs.table import ResultWarning
 from jbench._stats.paired import ALPHA, BETTER
 from jbench._support.errors import InputError
 from jbench._support.files import PathLike
@@ -60,7 +60,7 @@ class Audit:
             f"of which trusted: {sum(row['trusted'] for row in survivors)}."
         )
         return Table(
-            title, ["report", "verdict", "effect", "p", "trusted", "after correction", "doubts"], rows
+            title, ["report", "verdict", "effect", "p", "trusted", "after correction", "warnings"], rows
         )
 
     def __str__(self) -> str:
@@ -132,10 +132,10 @@ def _records(file: Path) -> list[dict[str, Any]]:
     if isinstance(found, Result):
         return [_record(str(file), found._evidence)]
     study = found._study
-    return [_record(f"{file}: {row.label}", row.evidence, study.doubts) for row in study.rows]
+    return [_record(f"{file}: {row.label}", row.evidence, study.audit_warnings) for row in study.rows]
 
 
-def _record(path: str, evidence: Evidence, of_study: Sequence[Doubt] = ()) -> dict[str, Any]:
+def _record(path: str, evidence: Evidence, of_study: Sequence[ResultWarning] = ()) -> dict[str, Any]:
     test, warnings = evidence.test, [*of_study, *evidence.conclusion.warnings]
     return {
         "path": path,
@@ -146,8 +146,8 @@ def _record(path: str, evidence: Evidence, of_study: Sequence[Doubt] = ()) -> di
         "n_pairs": test.n_pairs,
         "delta_mean": test.delta_mean,
         "delta_rel_pct": test.delta_rel_pct,
-        "trusted": not any(doubt.breaks_trust for doubt in warnings),
-        "warnings": [vars(doubt) for doubt in warnings],
+        "trusted": not any(warning.breaks_trust for warning in warnings),
+        "warnings": [vars(warning) for warning in warnings],
     }
 
 

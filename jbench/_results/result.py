@@ -10,8 +10,8 @@ from jbench._evidence.evidence import Evidence
 from jbench._report import read, write
 from jbench._report.fields import number
 from jbench._results.document import Document
-from jbench._runs.logs import points, series_of
-from jbench._runs.table import Doubt
+from jbench._runs.series import points, series_of
+from jbench._runs.table import ResultWarning
 from jbench._stats.paired import PairedTest
 from jbench._support.errors import InputError, is_number, one_of
 from jbench._views.summary import Summary, summarize
@@ -69,7 +69,7 @@ class Result(Document):
         return self._evidence.conclusion.trusted
 
     @property
-    def warnings(self) -> list[Doubt]:
+    def warnings(self) -> list[ResultWarning]:
         """Reasons for doubt, each with a `code` and a `message` that gives the remedy."""
         return list(self._evidence.conclusion.warnings)
 
@@ -143,8 +143,8 @@ class Result(Document):
         return [
             shared | {"metric": metric, "arm": arm.role, "seed": seed, "score": number(score), "lr": lr}
             for metric, columns in metrics
-            for arm, own, scores in zip(evidence.arms, seeds, columns, strict=False)
-            for seed, score, lr in zip(own, scores.tolist(), arm.seed_lrs, strict=False)
+            for arm, of_arm, scores in zip(evidence.arms, seeds, columns, strict=False)
+            for seed, score, lr in zip(of_arm, scores.tolist(), arm.seed_lrs, strict=False)
         ]
 
     def logs(self) -> list[dict[str, Any]]:

@@ -10,7 +10,7 @@ from jbench._evidence.study import BASELINE, StudyEvidence
 from jbench._report import study_format
 from jbench._results.document import Document
 from jbench._results.result import Models, Result
-from jbench._runs.table import Doubt
+from jbench._runs.table import ResultWarning
 from jbench._stats import trend
 from jbench._stats.paired import BETTER, WORSE, Interval, PairedTest
 from jbench._stats.trend import Estimate
@@ -64,7 +64,7 @@ class Study(Document):
         return self._study.trusts_headline and self._study.trusts_every_finding
 
     @property
-    def warnings(self) -> list[Doubt]:
+    def warnings(self) -> list[ResultWarning]:
         return self._study.warnings
 
     def to_records(self) -> list[dict[str, Any]]:

@@ -64,7 +64,7 @@ class Leaks(NamedTuple):
     outside_numbers: int = 0
 
 
-class Training(NamedTuple):
+class TrainingRecord(NamedTuple):
     """How an arm was trained, with all that jbench added. docs/reference/reports.md defines the fields.
 
     A `Learner` has no `optimizer`.
@@ -146,7 +146,7 @@ class Details(NamedTuple):
 
     model: str = ""
     defaults: Mapping[str, Any] = {}
-    training: Training | None = None
+    training: TrainingRecord | None = None
     described: str = ""
     n_params: int | None = None
     n_trainable: int | None = None

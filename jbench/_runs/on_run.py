@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from jbench._runs import logs
 from jbench._runs.details import Details
+from jbench._runs.series import points, series_of
 from jbench._runs.table import PairedRuns
 from jbench._runs.task import Task
 from jbench._support.errors import InputError, warn
@@ -63,7 +63,7 @@ class RunSender:
         details: Details,
     ) -> None:
         """One arm's runs. `place` is in their names, and `configs` and each metric's `scores` are by seed."""
-        series = logs.series_of(details)
+        series = series_of(details)
         for index, (seed, config) in enumerate(zip(seeds, configs, strict=True)):
             folder = self._folder(tuple(filter(None, [task.label, *place])))
             by_metric = {metric: float(by_seed[index]) for metric, by_seed in scores.items()}
@@ -79,7 +79,7 @@ class RunSender:
                     "seed": seed,
                     "config": copy.deepcopy({**details.defaults, **config}),
                     "scores": by_metric,
-                    "logs": list(logs.points(series, index)),
+                    "logs": list(points(series, index)),
                 }
             )
 

@@ -20,7 +20,7 @@ from jbench._support.encoding import encodable
 
 
 @dataclasses.dataclass(frozen=True)
-class Doubt:
+class ResultWarning:
     """A warning on a result.
 
     Attributes:
@@ -148,7 +148,7 @@ class PairedRuns:
     secondary: Sequence[MetricRuns] = ()
     checks: Sequence[CheckRuns] = ()
     controls: Controls = dataclasses.field(default_factory=Controls)
-    noticed: Sequence[Doubt] = ()
+    noticed: Sequence[ResultWarning] = ()
     table: TableRead | None = None
 
     @functools.cached_property

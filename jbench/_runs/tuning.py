@@ -76,7 +76,7 @@ class Effort(NamedTuple):
     grid_is_given: bool
 
 
-class Allowance(NamedTuple):
+class PossibleGain(NamedTuple):
     """What further tuning of the learning rate could gain for an arm.
 
     Attributes:
@@ -91,19 +91,19 @@ class Allowance(NamedTuple):
     by_neighbours: bool = False
 
     @staticmethod
-    def of(curve: TuningCurve) -> "Allowance":
+    def of(curve: TuningCurve) -> "PossibleGain":
         lrs = curve.lrs.tolist()
         if sides := curve.open_sides():
             further = {-1: lrs[0] / COARSE_STEP, 1: lrs[-1] * COARSE_STEP}
-            return Allowance(None, [rounded(further[side]) for side in sides], by_neighbours=True)
+            return PossibleGain(None, [rounded(further[side]) for side in sides], by_neighbours=True)
         neighbours = [lr for lr in lrs[max(0, curve.best - 1) : curve.best + 2] if lr != curve.best_lr]
         finer = [lr for neighbour in neighbours for lr in between(curve.best_lr, neighbour, 1)]
-        return Allowance(curve.beyond_noise(curve.possible_gain()), finer, by_neighbours=True)
+        return PossibleGain(curve.beyond_noise(curve.possible_gain()), finer, by_neighbours=True)
 
     @staticmethod
-    def of_other_setting(curve: TuningCurve, deficit: float) -> "Allowance":
+    def of_other_setting(curve: TuningCurve, deficit: float) -> "PossibleGain":
         """What a setting could gain over the chosen one, which is now ahead of it by `deficit`."""
-        found = Allowance.of(curve)
+        found = PossibleGain.of(curve)
         gain = curve.gain_past_end(COARSE_STEP) if found.gain is None else found.gain
         return found._replace(gain=max(0.0, gain - max(0.0, deficit)) if deficit < math.inf else 0.0)
 
@@ -151,7 +151,7 @@ class Tuning(NamedTuple):
     settings: Sequence[ConfigScores] = ()
     effort: Effort | None = None
     pilot_rates: Sequence[RateScores] = ()
-    allowance: Allowance | None = None
+    possible_gain: PossibleGain | None = None
     is_by_user: bool = False
 
     @property

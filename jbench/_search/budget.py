@@ -11,21 +11,21 @@ from jbench._spec.signature import identity_of, without_lr
 from jbench._support.errors import InputError
 
 _WIDE = 4  # rounds are wide if the backend can run all seeds at this many learning rates at once
-_SPARE_RUNS = 16  # of the search at one setting, for each seed
+_SEARCH_RUNS = 16  # of the search at one setting, for each seed
 _USUAL_SEEDS = 8
 
 
-class Budget(NamedTuple):
+class RunBudget(NamedTuple):
     """The runs of one comparison.
 
     Attributes:
         is_wide: Whether a round is to hold all seeds at several learning rates.
-        spare_runs: Those that the search at one setting may make, besides one for each seed and listed rate.
+        runs_left: Those that the search at one setting may make, besides one for each seed and listed rate.
         fewest, most: Of all arms together.
     """
 
     is_wide: bool
-    spare_runs: int
+    runs_left: int
     fewest: int
     most: int
 
@@ -37,7 +37,7 @@ def plan(
     looks: Sequence[int],
     n_pilots: int,
     max_runs: int | None,
-) -> Budget:
+) -> RunBudget:
     """`listed` has each arm's listed learning rates, if any, and `looks` the rising numbers of test seeds."""
     arms = list(listed)
 
@@ -50,11 +50,11 @@ def plan(
     runs_at_each_rate = max(in_grids.values()) * max(_USUAL_SEEDS, n_pilots or looks[0])
     is_wide = max_runs is None and backend.parallel_runs >= _WIDE * runs_at_each_rate
     n_seeds, n_searches = max(_USUAL_SEEDS, n_pilots + looks[-1]), sum(with_extras.values())
-    spare_runs = _SPARE_RUNS * n_seeds
+    runs_left = _SEARCH_RUNS * n_seeds
     if all(arm.space.given_lrs for arm in arms):
-        spare_runs = 0
+        runs_left = 0
     elif is_wide:
-        spare_runs = (len(looks) + bool(n_pilots)) * (WIDE_ROUNDS + 1) * WIDE_RATES * n_seeds
+        runs_left = (len(looks) + bool(n_pilots)) * (WIDE_ROUNDS + 1) * WIDE_RATES * n_seeds
     reserved = backend.guard_runs + needed(with_extras, looks[-1])
     if max_runs is not None:
         if max_runs < reserved:
@@ -63,8 +63,8 @@ def plan(
                 "rate is tuned. Raise it, or use fewer seeds. If both arms are tuned already, pass "
                 "tuned=True."
             )
-        spare_runs = min(spare_runs, (max_runs - reserved) // n_searches)
-    return Budget(is_wide, spare_runs, needed(in_grids, looks[0]), reserved + n_searches * spare_runs)
+        runs_left = min(runs_left, (max_runs - reserved) // n_searches)
+    return RunBudget(is_wide, runs_left, needed(in_grids, looks[0]), reserved + n_searches * runs_left)
 
 
 def _n_configs(arm: Arm, lrs: Sequence[float], n_settings: int) -> int:

@@ -29,5 +29,5 @@ def is_worth_refining(search: RateSearch, deficits: np.ndarray, is_pooled: bool)
     significant = t_factor(len(deficits)) * error
     is_promising = is_pooled or abs(deficit) > _PROMISING * error
     worthwhile = (_SMALL_GAIN if is_promising else _LARGE_GAIN) * error
-    gain = MARGIN_OF_SAFETY * search.allowance().bound
+    gain = MARGIN_OF_SAFETY * search.possible_gain().bound
     return bool(gain > worthwhile and -significant < deficit < significant + gain)

@@ -29,9 +29,9 @@ class ListedSearch(RateSearch):
         yield from self._run(self._missing([self.best], seeds))
 
     def refine(self) -> Search[None]:
-        added = [lr for lr in self.allowance().next_lrs if lr not in self.lrs]
+        added = [lr for lr in self.possible_gain().next_lrs if lr not in self.lrs]
         cost = len(added) * len(self._choosing) + len(set(self._seeds) - set(self._choosing))
-        if not (self.is_fixed or self.ignores_lr) and cost <= self.spare_runs:
+        if not (self.is_fixed or self.ignores_lr) and cost <= self.runs_left:
             self.lrs = [*self.lrs, *added]
             yield from self.cover(self._seeds)
 

@@ -18,7 +18,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jbench._runs.tuning import COARSE_STEP, Allowance, between, rounded
+from jbench._runs.tuning import COARSE_STEP, PossibleGain, between, rounded
 from jbench._search.rounds import Search
 from jbench._search.runs import RateSearch
 from jbench._stats.paired import outliers
@@ -91,7 +91,7 @@ class FreeSearch(RateSearch):
         elif self._lacks_seeds() and _cautious_gain(curve) <= _CLEAR_GAIN * curve.standard_error:
             self._add_choosing(self._seeds[: _share(_CLOSE, self._n_seeds)])
             yield from self._compare_closely([])
-        elif self.allowance().gain:
+        elif self.possible_gain().gain:
             yield from self._compare_closely(self._finer(1))
         yield from self._final_runs()
 
@@ -108,9 +108,9 @@ class FreeSearch(RateSearch):
         curve = TuningCurve.of(errors, self._best_on(self._choosing))
         return curve.smoothed(len(choosing)) if len(choosing) > _FIRST else curve
 
-    def allowance(self) -> Allowance:
+    def possible_gain(self) -> PossibleGain:
         curve = self.curve()
-        found = Allowance.of(curve)
+        found = PossibleGain.of(curve)
         if found.gain is None or self.ignores_lr:
             return found
         untried = self._untried_far_away() if self._is_losing and not self.is_wide else []
@@ -186,7 +186,7 @@ class FreeSearch(RateSearch):
     def _affordable(self, lrs: Sequence[float], seeds: Sequence[int]) -> list[tuple[float, int]]:
         """The missing runs of as many of these as leave enough for the final runs."""
         started = set().union(*self.errors.values())
-        room = 0 if self.ignores_lr else self.spare_runs - len(started - set(self._choosing))
+        room = 0 if self.ignores_lr else self.runs_left - len(started - set(self._choosing))
         room = max(0, room) + len(set(seeds) - started)
         runs: list[tuple[float, int]] = []
         for lr in dict.fromkeys(lrs):

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from jbench._backends.protocol import Arm, Trial
-from jbench._runs.tuning import Allowance
+from jbench._runs.tuning import PossibleGain
 from jbench._search.extras import RelativeDecay
 from jbench._search.rounds import Search
 from jbench._spec.signature import Config
@@ -22,7 +22,7 @@ class RateSearch(abc.ABC):
 
     Attributes:
         sign: 1 if lower scores are better, else -1.
-        spare_runs: How many more runs it may make, besides each seed's first.
+        runs_left: How many more runs it may make, besides each seed's first.
         errors: The validation scores times `sign`, by learning rate and seed. Infinite if a run diverged.
         best: The best learning rate so far.
         constant_error: The first seed's error for a constant prediction, if that is known.
@@ -32,7 +32,7 @@ class RateSearch(abc.ABC):
     arm: Arm
     setting: Config
     sign: int
-    spare_runs: int
+    runs_left: int
     errors: dict[float, dict[int, float]] = dataclasses.field(default_factory=dict, init=False)
     best: float = dataclasses.field(default=math.nan, init=False)
     constant_error: float = dataclasses.field(default=math.nan, init=False)
@@ -52,8 +52,8 @@ class RateSearch(abc.ABC):
     def widen_before_losing(self) -> None:  # noqa: B027
         """From now on, a verdict against the arm rests on this search."""
 
-    def allowance(self) -> Allowance:
-        return Allowance.of(self.curve())
+    def possible_gain(self) -> PossibleGain:
+        return PossibleGain.of(self.curve())
 
     def config(self, lr: float) -> Config:
         config = {"lr": lr, **self.setting}
@@ -92,7 +92,7 @@ class RateSearch(abc.ABC):
         if not self.errors:
             self.constant_error = self.sign * validations[0].constant
         new_seeds = {seed for _, seed in runs}.difference(*self.errors.values())
-        self.spare_runs -= len(runs) - len(new_seeds)
+        self.runs_left -= len(runs) - len(new_seeds)
         for (lr, seed), validation in zip(runs, validations, strict=True):
             error = self.sign * validation.score
             self.errors.setdefault(lr, {})[seed] = error if math.isfinite(error) else math.inf

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from jbench._backends.protocol import Arm, Extras
-from jbench._runs.tuning import Allowance
+from jbench._runs.tuning import PossibleGain
 from jbench._search import extras
 from jbench._search.extras import RelativeDecay
 from jbench._search.rounds import Search, together
@@ -51,16 +51,16 @@ class SettingSearch:
     def best(self, among: Iterable[RateSearch] | None = None) -> RateSearch:
         return min(among or self.tried, key=lambda search: rank(self.errors(search), "lower"))
 
-    def allowances(self, chosen: RateSearch) -> dict[RateSearch, Allowance]:
+    def possible_gains(self, chosen: RateSearch) -> dict[RateSearch, PossibleGain]:
         """What further tuning of each setting could gain over the runs of the `chosen` one."""
         if len(chosen.errors) == 1 and len(self.tried) > 1:  # each setting came with one learning rate
-            return {chosen: Allowance.of(tuning_curve.pooled(search.errors for search in self.tried))}
-        found = {chosen: chosen.allowance()}
+            return {chosen: PossibleGain.of(tuning_curve.pooled(search.errors for search in self.tried))}
+        found = {chosen: chosen.possible_gain()}
         for other in self.tried:
             if other is not chosen:
                 with np.errstate(invalid="ignore"):
                     deficit = float(np.mean(self.errors(other) - self.errors(chosen)))
-                found[other] = Allowance.of_other_setting(other.curve(), deficit)
+                found[other] = PossibleGain.of_other_setting(other.curve(), deficit)
         return found
 
     def best_with(self, training: Hashable) -> RateSearch:

@@ -29,7 +29,7 @@ class Starts:
     backend: Backend
     arms: Sequence[Arm]
     earlier_best: Mapping[str, float]
-    spare_runs: int
+    runs_left: int
     is_wide: bool
 
     @property
@@ -64,10 +64,10 @@ class Starts:
         self, arm: Arm, setting: Config, start: Sequence[float], full_range: Sequence[float]
     ) -> FreeSearch:
         sign = self.backend.task.sign
-        return FreeSearch(arm, setting, sign, self.spare_runs, start, full_range, self.is_wide)
+        return FreeSearch(arm, setting, sign, self.runs_left, start, full_range, self.is_wide)
 
     def _listed(self, arm: Arm, setting: Config, otherwise: Sequence[float]) -> ListedSearch:
         configs = arm.space.configs if arm.space.lists_rates else ()
         lrs = [config["lr"] for config in configs if identity_of(without_lr(config)) == identity_of(setting)]
         sign, is_fixed = self.backend.task.sign, bool(arm.space.given_lrs)
-        return ListedSearch(arm, setting, sign, self.spare_runs, lrs or otherwise, is_fixed)
+        return ListedSearch(arm, setting, sign, self.runs_left, lrs or otherwise, is_fixed)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jbench._backends.protocol import Arm, Backend, Extras, Tested, Trial, Validation
-from jbench._runs.tuning import Allowance, Tuning
+from jbench._runs.tuning import PossibleGain, Tuning
 from jbench._search import budget, close_calls, records, settings
 from jbench._search.rates import FreeSearch
 from jbench._search.rounds import Search, Validate, run_search, together
@@ -41,7 +41,7 @@ def first_trials(
     backend: Backend, arms: Sequence[Arm], request: Request, seeds: Sequence[int]
 ) -> list[Trial]:
     """Each arm's first round, as it is if nothing limits the search and no arm waits for the baseline."""
-    starts = Starts(backend, arms, request.earlier_best, spare_runs=sys.maxsize, is_wide=False)
+    starts = Starts(backend, arms, request.earlier_best, runs_left=sys.maxsize, is_wide=False)
     searches = [starts.first(arm, starts.known_best) for arm in arms]
     return next(together([search.cover(_pilots(backend, arms, request) or seeds) for search in searches]))
 
@@ -80,9 +80,7 @@ class Tuner:
             backend, listed, extras, request.looks, len(self.pilot_seeds), request.max_runs
         )
         self.rounds = 0
-        self._starts = Starts(
-            backend, arms, request.earlier_best, self.budget.spare_runs, self.budget.is_wide
-        )
+        self._starts = Starts(backend, arms, request.earlier_best, self.budget.runs_left, self.budget.is_wide)
         self._seeds: list[int] = []
         self._settings: dict[Arm, SettingSearch] = {}
         self._candidates: dict[Arm, list[RateSearch]] = {}  # the settings among which a test seed chooses
@@ -101,8 +99,8 @@ class Tuner:
         in_doubt = []
         for arm in room:
             self._commonest(arm)[0].widen_before_losing()
-            search, allowance = self._most_to_gain(arm)
-            if allowance.exceeds(room[arm] / close_calls.MARGIN_OF_SAFETY):
+            search, possible_gain = self._most_to_gain(arm)
+            if possible_gain.exceeds(room[arm] / close_calls.MARGIN_OF_SAFETY):
                 in_doubt.append(search)
         if not self._refine(in_doubt):
             return False
@@ -119,14 +117,14 @@ class Tuner:
         search, seeds = self._commonest(arm)
         return Tested([self._search(arm, seed).trial(seed) for seed in self._seeds], search.trial(seeds[0]))
 
-    def allowance(self, arm: Arm) -> Allowance:
+    def possible_gain(self, arm: Arm) -> PossibleGain:
         return self._most_to_gain(arm)[1]
 
     def record(self, arm: Arm) -> Tuning:
         """What an arm chose and tried."""
         by_seed = [self._search(arm, seed) for seed in self._seeds]
         found = records.of(self._settings[arm], self.tested(arm), by_seed, self.pilot_seeds)
-        return found._replace(allowance=self.allowance(arm))
+        return found._replace(possible_gain=self.possible_gain(arm))
 
     def _choose_settings(self, seeds: Sequence[int]) -> Search[None]:
         baselines_best = self._starts.known_best
@@ -164,9 +162,9 @@ class Tuner:
                     wanted.append(search)
         return wanted
 
-    def _most_to_gain(self, arm: Arm) -> tuple[RateSearch, Allowance]:
-        allowances = self._settings[arm].allowances(self._commonest(arm)[0])
-        return max(allowances.items(), key=lambda item: item[1].bound)
+    def _most_to_gain(self, arm: Arm) -> tuple[RateSearch, PossibleGain]:
+        possible_gains = self._settings[arm].possible_gains(self._commonest(arm)[0])
+        return max(possible_gains.items(), key=lambda item: item[1].bound)
 
     def _refine(self, searches: Sequence[RateSearch]) -> bool:
         """False if that made no run."""

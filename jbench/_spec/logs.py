@@ -49,7 +49,7 @@ def split(returned: Any) -> Logged:
     if not isinstance(returned, tuple):
         return Logged(returned, {})
     if len(returned) != 2 or not isinstance(returned[1], Mapping):
-        kinds = ", ".join("array" if hasattr(own, "shape") else type(own).__name__ for own in returned)
+        kinds = ", ".join("array" if hasattr(item, "shape") else type(item).__name__ for item in returned)
         raise InputError(f'the loss must be a scalar, or a pair (loss, {{"name": value}}); got ({kinds}).')
     loss, values = returned
     return Logged(loss, {name: _checked(name, value) for name, value in values.items()})
@@ -73,7 +73,9 @@ def _collect(values: Values) -> None:
         return
     for name, value in values.items():
         numbered = (f"{name}_{number}" for number in itertools.count(2))
-        free = next(own for own in itertools.chain([name], numbered) if own not in collected)
+        free = next(
+            candidate for candidate in itertools.chain([name], numbered) if candidate not in collected
+        )
         collected[free] = value
 
 

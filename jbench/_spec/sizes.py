@@ -28,8 +28,8 @@ def resized(idea: Idea, part: str, factor: float) -> Idea:
 
     @functools.wraps(idea)
     def sized(base: Recipe, **arguments: Any) -> Any:
-        own = arguments.get(part, default)
-        changed = {part: _times(own, factor)} if type(own) is int else {}
+        size = arguments.get(part, default)
+        changed = {part: _times(size, factor)} if type(size) is int else {}
         larger = base.replace(model=_resized(base.model, part, factor)) if isinstance(base, Recipe) else base
         made = apply_idea(idea, larger, arguments | changed)
         usual = apply_idea(idea, base, arguments)

@@ -30,11 +30,13 @@ def stacked(parts: Mapping[str, Idea], grids: Mapping[str, Any]) -> Idea:
                     "a part that returns a Learner must be the last, since the next needs a Recipe."
                 )
             signature, prefix = Signature(part), f"{name}."
-            own = {key.removeprefix(prefix): value for key, value in config.items() if key.startswith(prefix)}
+            arguments = {
+                key.removeprefix(prefix): value for key, value in config.items() if key.startswith(prefix)
+            }
             if "lr" in config:
-                own["lr"] = config["lr"]
+                arguments["lr"] = config["lr"]
             rows = grid_rows(f"grids[{name!r}]", grids[name], signature) if name in grids else None
-            base = apply_idea(part, base.replace(grid={}), own)
+            base = apply_idea(part, base.replace(grid={}), arguments)
             rows = rows or default_rows(base.grid, signature)
             part_rows.append([_prefixed(row, prefix, signature) for row in rows])
         if (count := math.prod(map(len, part_rows))) > MAX_CONFIGS:

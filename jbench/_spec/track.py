@@ -240,7 +240,7 @@ class Track:
         Example:
             >>> track = jbench.Track.from_arrays(frame[["a", "b"]], frame["label"], standardize=True)
         """
-        options = arrays.Options(task, groups, time, weights, gap, positive, stratify)
+        options = arrays.DataOptions(task, groups, time, weights, gap, positive, stratify)
         dataset = arrays.from_arrays(
             Batch(x, y), Batch(x_test, y_test), standardize, options, {"name": name, **fields}
         )
@@ -285,7 +285,7 @@ class Track:
         Example:
             >>> track = jbench.Track.from_table("visits.csv", target="outcome", groups="patient")
         """
-        options = arrays.Options(task, groups, time, weights, gap, positive)
+        options = arrays.DataOptions(task, groups, time, weights, gap, positive)
         reading = {"csv": csv, "categories": tables.names(categories), "missing": missing, "sheet": sheet}
         table = table_files.read(source, **reading)  # type: ignore[arg-type]
         dataset = tables.from_table(

@@ -22,7 +22,7 @@ class Transform(Wrapper):
         if progress is None:
             progress = _progress.get()
         parameters = inspect.signature(transform).parameters
-        required = [own for own in parameters.values() if _is_required_by_position(own)]
+        required = [parameter for parameter in parameters.values() if _is_required_by_position(parameter)]
         with _at(progress):
             if len(required) == 4:
                 return transform(key, batch, fitted, progress)

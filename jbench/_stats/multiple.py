@@ -10,10 +10,10 @@ from jbench._stats.paired import PairedTest
 
 def corrected(tests: Sequence[PairedTest]) -> list[float]:
     """P-values that allow for all these tests on the same seeds. None is below its own test's."""
-    own = [test.p_value for test in tests]
+    uncorrected = [test.p_value for test in tests]
     if not uses_max_t(tests):
-        return holm(own)
-    return np.maximum(own, max_t(np.array([test.per_seed_diffs for test in tests]))).tolist()
+        return holm(uncorrected)
+    return np.maximum(uncorrected, max_t(np.array([test.per_seed_diffs for test in tests]))).tolist()
 
 
 def uses_max_t(tests: Sequence[PairedTest]) -> bool:

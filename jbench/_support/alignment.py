@@ -18,7 +18,9 @@ def require_aligned(**named: Any) -> None:
         if len(ours) != len(theirs) or ours.equals(theirs):
             continue
         is_reordered = set(ours) == set(theirs)
-        if is_reordered or not any(np.array_equal(own, np.arange(len(own))) for own in (ours, theirs)):
+        if is_reordered or not any(
+            np.array_equal(labels, np.arange(len(labels))) for labels in (ours, theirs)
+        ):
             fault = "the same index in different orders" if is_reordered else "different indexes"
             raise InputError(
                 f"{first} and {second} hold {fault}. Align them with {second}.loc[{first}.index], or pass "

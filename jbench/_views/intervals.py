@@ -17,7 +17,7 @@ from jbench._views.axes import GREY, VERDICT_COLOURS, drawable, finish
 from jbench._views.figures import Panel, label
 
 
-class Effect(NamedTuple):
+class DrawnEffect(NamedTuple):
     """A test, to be drawn in percent of `unit`, which is signed so that below 0 is better."""
 
     name: str
@@ -29,7 +29,7 @@ class Effect(NamedTuple):
 def of_study(study: StudyEvidence) -> dict[str, Panel]:
     in_errors = study.kind != "ablation"
     effects = [
-        Effect(
+        DrawnEffect(
             row.label,
             corrected.test,
             unit(row.evidence, in_errors),
@@ -46,9 +46,9 @@ def of_study(study: StudyEvidence) -> dict[str, Panel]:
 
 
 def challenges(evidence: Evidence, ax: Axes) -> None:
-    effects = [Effect("as compared", evidence.test, unit(evidence, False), evidence.verdict)]
+    effects = [DrawnEffect("as compared", evidence.test, unit(evidence, False), evidence.verdict)]
     effects += [
-        Effect(str(c), c.rematch.test, abs(float(c.rematch.scores[0].mean())), c.rematch.test.verdict)
+        DrawnEffect(str(c), c.rematch.test, abs(float(c.rematch.scores[0].mean())), c.rematch.test.verdict)
         for c in evidence.challenges
         if c.rematch
     ]
@@ -69,7 +69,7 @@ def unit(evidence: Evidence, as_error: bool) -> float:
     return evidence.task.sign * (error if error > 0 else baseline_mean)
 
 
-def _percents(effect: Effect) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _percents(effect: DrawnEffect) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each seed's difference, their mean, and its interval."""
     test = effect.test
     with np.errstate(all="ignore"):
@@ -81,7 +81,12 @@ def _percents(effect: Effect) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def forest(
-    effects: Sequence[Effect], quantity: str, side: str, ax: Axes, title: str = "Effects", width: int = 22
+    effects: Sequence[DrawnEffect],
+    quantity: str,
+    side: str,
+    ax: Axes,
+    title: str = "Effects",
+    width: int = 22,
 ) -> None:
     ax.axvline(0, color=GREY, linewidth=1)
     seen = []

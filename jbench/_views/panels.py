@@ -12,7 +12,7 @@ from jbench._prose import sentences
 from jbench._runs.details import Curve, Drawing
 from jbench._runs.table import ArmRuns
 from jbench._runs.tuning import ConfigScores
-from jbench._views import intervals, logs
+from jbench._views import intervals, log_plots
 from jbench._views.axes import (
     ARM_COLOURS,
     COLOURS,
@@ -57,7 +57,7 @@ def of_evidence(evidence: Evidence) -> dict[str, Panel]:
         if check.drawing:
             name = f"{check.name} (check)" if check.name in panels else check.name
             panels[name] = functools.partial(_picture, evidence, check.name, check.drawing)
-    return panels | logs.panels(evidence)
+    return panels | log_plots.panels(evidence)
 
 
 def of_sweep(trials: Sequence[ConfigScores], bands: Sequence[Curve], metric: str) -> dict[str, Panel]:

@@ -10,7 +10,7 @@ from jbench._evidence.evidence import Checked, Evidence, TestedMetric
 from jbench._evidence.figures import Effect, figure, operations, percent
 from jbench._prose import methods, scripts, sentences, worth
 from jbench._runs.details import Work
-from jbench._runs.table import ArmRuns, Doubt, TableRead
+from jbench._runs.table import ArmRuns, ResultWarning, TableRead
 from jbench._runs.task import Edit
 from jbench._stats.paired import BETTER, WORSE
 from jbench._support.names import plural
@@ -37,7 +37,7 @@ class Summary:
     tables: list[Table]
     paper: list[Table]
     caption: str
-    warnings: list[Doubt]
+    warnings: list[ResultWarning]
     notes: list[str]
     methods: str
     details: Sequence[Table] = ()
@@ -240,7 +240,7 @@ def _challenge(found: Challenge, metric: str) -> list[str]:
     if found.rematch is None:
         return [str(found), "", "", "", found.detail]
     effect = Effect.of(found.rematch.test, metric, found.rematch.scores)
-    ran = "; ".join([found.detail, *found.rematch.doubts])
+    ran = "; ".join([found.detail, *found.rematch.faults])
     return [str(found), effect.size, effect.interval, f"{found.p_value:.3g}", ran]
 
 

@@ -43,4 +43,4 @@ def divergence(field: Field, states: Float[Array, "n d"]) -> Float[Array, " n"]:
     Example:
         >>> divergence(lambda x: -x, jnp.ones((5, 2)))  # -2 each
     """
-    return jax.vmap(lambda x: jnp.trace(jax.jacfwd(lambda own: field(own[None])[0])(x)))(states)
+    return jax.vmap(lambda x: jnp.trace(jax.jacfwd(lambda point: field(point[None])[0])(x)))(states)

@@ -17,7 +17,9 @@ def gradient_norms(fn: Callable[[Any], Array], params: Any) -> Float[Array, " ma
     program = jax.make_jaxpr(fn)(params).jaxpr
     uses = [id(atom) for equation in program.eqns for atom in equation.invars]
     gradients = zip(map(id, program.invars), jax.tree.leaves(jax.grad(fn)(params)), strict=True)
-    ordered = {uses.index(name): own for name, own in gradients if own.ndim > 1 and name in uses}
+    ordered = {
+        uses.index(name): gradient for name, gradient in gradients if gradient.ndim > 1 and name in uses
+    }
     return jnp.stack([jnp.sqrt(jnp.mean(ordered[place] ** 2)) for place in sorted(ordered)])
 
 
@@ -29,5 +31,5 @@ def input_influence(
     Example:
         >>> input_influence(trained.predict, trained.batch.x)[0]  # how much the first step still counts
     """
-    gradient = jax.grad(lambda own: predict(own).sum())(x)
+    gradient = jax.grad(lambda inputs: predict(inputs).sum())(x)
     return jnp.abs(gradient).reshape(*x.shape[:2], -1).mean((0, 2))

@@ -27,7 +27,7 @@ from jbench._backends.jax.rivals import Challenger
 from jbench._backends.jax.trainer import Trainer
 from jbench._backends.protocol import (
     Arm,
-    Estimate,
+    CostEstimate,
     Extras,
     Fingerprint,
     Measured,
@@ -168,7 +168,7 @@ class JaxBackend(TrackBackend):
             self.trainer.warm(wanted.values(), trial, SEEDS_PER_CALL)
         return self._extras
 
-    def estimate(self, arms: Sequence[TrackArm], trials: Sequence[Trial]) -> Estimate:
+    def estimate(self, arms: Sequence[TrackArm], trials: Sequence[Trial]) -> CostEstimate:
         return preview.estimate(arms, trials)
 
     def validate(self, trials: Sequence[Trial]) -> list[Validation]:

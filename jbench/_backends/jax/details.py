@@ -12,7 +12,7 @@ from jbench._backends.jax.engine import hosts
 from jbench._backends.jax.engine.pipeline import Pipeline
 from jbench._backends.jax.engine.runner import Outputs, column
 from jbench._backends.jax.engine.stages import Output, Run
-from jbench._backends.jax.logs import logs_of
+from jbench._backends.jax.named_logs import logs_of
 from jbench._backends.jax.trainer import Trainer
 from jbench._backends.jax.training.method import Method
 from jbench._backends.jax.training.target_scaling import unscaled

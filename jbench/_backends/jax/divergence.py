@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jbench._backends.jax.engine.logs import NEVER
 from jbench._backends.jax.engine.probes import KINDS, Probe
+from jbench._backends.jax.engine.step_log import NEVER
 from jbench._backends.jax.trainer import Trainer
 from jbench._backends.protocol import Trial
 from jbench._runs.details import Divergence

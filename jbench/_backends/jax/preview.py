@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from jbench._backends.jax.arm import TrackArm
 from jbench._backends.jax.engine.pipeline import Pipeline
 from jbench._backends.jax.engine.traces import Traces
-from jbench._backends.protocol import Estimate, Trial
+from jbench._backends.protocol import CostEstimate, Trial
 from jbench._data.batch import described_shapes
 from jbench._jaxpr import work
 from jbench._jaxpr.properties import has_uncounted_work
@@ -16,12 +16,12 @@ from jbench._support.machine import cores
 _EFFORT_PER_SECOND, _COMPILE_SECONDS = 5e10, 3.0
 
 
-def estimate(arms: Sequence[TrackArm], trials: Sequence[Trial]) -> Estimate:
+def estimate(arms: Sequence[TrackArm], trials: Sequence[Trial]) -> CostEstimate:
     counts = collections.Counter(trial.arm for trial in trials)
     pipelines = {arm: arm.pipeline(arm.space.configs[0]) for arm in arms}
     effort = sum(counts[arm] * _effort(pipelines[arm]) for arm in arms)
     data, prediction = arms[0].data, pipelines[arms[0]].traces.predict.out
-    return Estimate(
+    return CostEstimate(
         track=data.track._reference,
         arms={
             arm.name: {"runs": counts[arm], "n_params": pipeline.traces.n_params, "flop": _flop(pipeline)}

@@ -10,7 +10,7 @@ from jbench._backends.jax.engine.measures import UNDEFINED
 from jbench._backends.jax.engine.pipeline import Pipeline
 from jbench._backends.jax.engine.runner import column
 from jbench._backends.jax.engine.stages import Output
-from jbench._backends.jax.logs import logs_of
+from jbench._backends.jax.named_logs import logs_of
 from jbench._backends.jax.trainer import Trainer
 from jbench._backends.protocol import Swept, Trial
 

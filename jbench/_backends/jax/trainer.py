@@ -5,7 +5,7 @@ from typing import Any
 
 from jbench._backends.jax.engine.pipeline import Pipeline
 from jbench._backends.jax.engine.program import SEEDS_PER_CALL
-from jbench._backends.jax.engine.runner import Outputs, Runner, Task
+from jbench._backends.jax.engine.runner import Outputs, RunGroup, Runner
 from jbench._backends.jax.engine.stages import Output, Run
 from jbench._backends.protocol import Trial
 
@@ -41,7 +41,7 @@ class Trainer:
             pipeline = variant(pipeline) if variant else pipeline
             outputs = {name: output for name, output in wanted(arm, pipeline).items() if output is not None}
             tasks.append(
-                Task(pipeline.training, [Run(trials[i].seed, trials[i].config) for i in members], outputs)
+                RunGroup(pipeline.training, [Run(trials[i].seed, trials[i].config) for i in members], outputs)
             )
             self._runner.warm(outputs.values(), tasks[-1].runs[0], len(members))
         found: dict[int, Outputs] = {}

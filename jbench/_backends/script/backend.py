@@ -10,7 +10,7 @@ import numpy as np
 from jbench._backends.protocol import (
     Arm,
     Backend,
-    Estimate,
+    CostEstimate,
     Extras,
     Measured,
     Models,
@@ -26,7 +26,7 @@ from jbench._backends.script.guards import Guards
 from jbench._backends.script.runs import GUARD_RUNS, Runs
 from jbench._backends.script.state import StateGuard
 from jbench._runs.details import Controls, Details, ValidationCurves
-from jbench._runs.table import Doubt
+from jbench._runs.table import ResultWarning
 from jbench._runs.task import Environment, Task
 from jbench._spec import describe
 from jbench._spec.grid import MAX_CONFIGS, search_space
@@ -126,10 +126,10 @@ class ScriptBackend(Backend):
     def shared_rows(self, metric: str, seeds: Sequence[int]) -> None:
         return None
 
-    def estimate(self, arms: Sequence[Arm], trials: Sequence[Trial]) -> Estimate:
+    def estimate(self, arms: Sequence[Arm], trials: Sequence[Trial]) -> CostEstimate:
         """Stored runs cost nothing, except those that are repeated as a check."""
         counts = collections.Counter(trial.arm for trial in self._runs.to_make(trials))
-        return Estimate(self.script.name, {arm.name: {"runs": counts[arm]} for arm in arms})
+        return CostEstimate(self.script.name, {arm.name: {"runs": counts[arm]} for arm in arms})
 
     def measure(self, baseline: Tested, idea: Tested) -> Measured:
         firsts = baseline.trials[0], idea.trials[0]
@@ -169,49 +169,51 @@ class ScriptBackend(Backend):
         self._state.look()
         return results
 
-    def _score_warnings(self, *arms: Tested) -> Iterator[Doubt]:
+    def _score_warnings(self, *arms: Tested) -> Iterator[ResultWarning]:
         tested = [list(zip(arm.trials, self._runs.results(arm.trials), strict=True)) for arm in arms]
         if self.task.scored_on == "validation":
             tried = [list(self._guards.seen(arm.typical.arm).values()) for arm in arms]
             yield validation_only.warning(tested, tried, self.task.direction)
         elif all(result["val"] == result.get("test") for arm in tested for _, result in arm):
-            yield Doubt(
+            yield ResultWarning(
                 "test_is_validation",
                 "Each test score equals its validation score, which chose the run. If the script has no test "
                 "set, report only 'val'.",
                 True,
             )
 
-    def _raised_warnings(self, *arms: Tested) -> Iterator[Doubt]:
+    def _raised_warnings(self, *arms: Tested) -> Iterator[ResultWarning]:
         for role, tested in zip(("baseline", "idea"), arms, strict=True):
             seen = self._guards.seen(tested.typical.arm).items()
             causes = [(trial.config["lr"], self._runs.used[key].raised) for key, (trial, _) in seen]
             if raised := [(lr, cause) for lr, cause in causes if cause]:
                 lr, cause = min(raised)
-                yield Doubt(
+                yield ResultWarning(
                     "raised_at_high_lr",
                     f"The {role} failed in {plural(len(raised), 'run')} at lr={lr:.3g} or above, and "
                     f"works at lower learning rates, so that counted as divergence. It {plain(cause)}.",
                 )
 
-    def _code_warnings(self, *arms: Tested) -> Iterator[Doubt]:
+    def _code_warnings(self, *arms: Tested) -> Iterator[ResultWarning]:
         if any(self._runs.key(trial) in self._chosen_by_outdated for arm in arms for trial in arm.trials):
             self._is_to_be_repeated = True
-            yield Doubt(
+            yield ResultWarning(
                 "outdated_tuning",
                 "The learning rates were tuned on stored runs, which gave other scores when they were made "
                 "again. Make the same call again: it keeps the new runs, and tunes without the old ones.",
                 True,
             )
         if edited := self._runs.code.older_in_memory():
-            yield Doubt(
+            yield ResultWarning(
                 "old_code",
                 f"{edited} changed after this process loaded it, and was not loaded again, so the runs did "
                 "not use the edit. Restart Python, or the notebook's kernel.",
                 True,
             )
         if reason := self._runs.store.failure:
-            yield Doubt("not_stored", f"The runs could not be stored: {reason}. Set JBENCH_CACHE_DIR.")
+            yield ResultWarning(
+                "not_stored", f"The runs could not be stored: {reason}. Set JBENCH_CACHE_DIR."
+            )
 
     def _details(self, trials: Sequence[Trial]) -> Details:
         curves, progress = [result.get("curve", []) for result in self._runs.results(trials)], None

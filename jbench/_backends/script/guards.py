@@ -10,7 +10,7 @@ import numpy as np
 from jbench._backends.protocol import Arm, Tested, Trial
 from jbench._backends.script.agreement import RunScores, agree, is_finite, is_precise
 from jbench._backends.script.runs import Runs
-from jbench._runs.table import Doubt
+from jbench._runs.table import ResultWarning
 from jbench._spec.signature import identity_of, without_lr
 
 _OTHER_LR = 2  # a factor between two learning rates that should show in the scores
@@ -44,11 +44,11 @@ class Guards:
     def ends_search(self, arm: Arm) -> bool:
         return self._flat_range(arm) >= _WHOLE_RANGE
 
-    def warnings(self, baseline: Tested, idea: Tested) -> Iterator[Doubt]:
+    def warnings(self, baseline: Tested, idea: Tested) -> Iterator[ResultWarning]:
         yield from self._lr_warnings(baseline, idea)
         yield from self._seed_warnings(baseline, idea)
         if self._arms_agree(baseline.typical.arm, idea.typical.arm):
-            yield Doubt(
+            yield ResultWarning(
                 "no_change",
                 "The idea gave the baseline's scores wherever both had the same seed and learning rate, so "
                 "the script seems to ignore the idea's arguments. Check how it reads them: argparse's "
@@ -56,27 +56,29 @@ class Guards:
                 True,
             )
 
-    def _lr_warnings(self, *tested: Tested) -> Iterator[Doubt]:
+    def _lr_warnings(self, *tested: Tested) -> Iterator[ResultWarning]:
         """An arm that ignores its learning rate is not tuned. That undermines its loss, but not its win."""
         flat = [arm for arm in tested if self._flat_range(arm.typical.arm) >= _OTHER_LR]
         if len(flat) == 2:
             message = "Every learning rate gave the same scores, so the script seems to ignore lr."
-            yield Doubt("ignores_lr", message, True)
+            yield ResultWarning("ignores_lr", message, True)
         elif flat:
             [other] = [arm for arm in tested if arm is not flat[0]]
             role = "baseline" if flat[0] is tested[0] else "idea"
             message = (
                 f"Every learning rate gave the {role} the same scores, so the script seems to ignore its lr."
             )
-            yield Doubt("ignores_lr", message, not self._mean_error(flat[0]) < self._mean_error(other))
+            yield ResultWarning(
+                "ignores_lr", message, not self._mean_error(flat[0]) < self._mean_error(other)
+            )
 
-    def _seed_warnings(self, *tested: Tested) -> Iterator[Doubt]:
+    def _seed_warnings(self, *tested: Tested) -> Iterator[ResultWarning]:
         arms = [arm.typical.arm for arm in tested]
         if self._ignores_seed is None:
             self._ignores_seed = self._seeds_agree(arms[0])
         if self._ignores_seed or any(map(self._agree_across_seeds, arms)):
             message = "Other seeds gave the same scores, so the script seems to ignore seed."
-            yield Doubt("ignores_seed", message, True)
+            yield ResultWarning("ignores_seed", message, True)
         elif len(tested[0].trials) >= _FEWEST_SEEDS:
             groups = [group for arm in arms for group in self._finite_by_config(arm)]
             if _each_agrees([*groups, *(self._runs.results(arm.trials) for arm in tested)]):
@@ -84,7 +86,7 @@ class Guards:
                     "The scores have so few digits that every seed gave the same ones, so the noise between "
                     "seeds cannot be measured. Report more digits."
                 )
-                yield Doubt("coarse_scores", message, True)
+                yield ResultWarning("coarse_scores", message, True)
 
     def _mean_error(self, tested: Tested) -> float:
         return self._sign * float(np.mean([result["val"] for result in self._runs.results(tested.trials)]))

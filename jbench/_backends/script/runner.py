@@ -43,7 +43,7 @@ class _Raised(NamedTuple):
     error: UserCodeError
 
 
-class Runner:
+class ScriptRunner:
     """A run that fails ends the comparison, since no score can stand in for it.
 
     The exception is one that raises at a learning rate above the script's own, which the search has chosen.

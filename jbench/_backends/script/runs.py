@@ -17,8 +17,8 @@ from jbench._backends.protocol import Arm, Trial
 from jbench._backends.script import inputs, source
 from jbench._backends.script.agreement import ROUNDING, RunScores, agree, gap, is_finite
 from jbench._backends.script.log_folder import LogFolder
-from jbench._backends.script.runner import Runner
-from jbench._backends.script.store import Store, Stored
+from jbench._backends.script.runner import ScriptRunner
+from jbench._backends.script.store import RunStore, Stored
 from jbench._runs.task import ScriptRuns
 from jbench._spec.script import Script
 from jbench._spec.signature import identity_of
@@ -46,9 +46,9 @@ class Runs:
     def __init__(self, script: Script, cache: bool, progress: Progress) -> None:
         self._script = script
         folder = cache_folder() / SCRIPT_RUNS
-        self.store = Store(folder if cache else None)
+        self.store = RunStore(folder if cache else None)
         self._logs = LogFolder(folder / "logs" if cache else None)
-        self.runner = Runner(script, self._logs, progress)
+        self.runner = ScriptRunner(script, self._logs, progress)
         self.code = self.runner.code
         what = name_of(script.train) if callable(script.train) else script.train
         reading = dict(script.patterns), str(script.score_file)
@@ -143,7 +143,7 @@ class Runs:
         """Remove the runs of this comparison from the store, and store no more."""
         self.store.drop(self.used)
         self.store.finish()
-        self.store = Store(None)
+        self.store = RunStore(None)
 
     def summary(self) -> ScriptRuns:
         return ScriptRuns(

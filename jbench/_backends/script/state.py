@@ -10,7 +10,7 @@ from jbench._backends.protocol import Tested
 from jbench._backends.script import inputs, source
 from jbench._backends.script.agreement import agree, gap, is_finite
 from jbench._backends.script.runs import Runs
-from jbench._runs.table import Doubt
+from jbench._runs.table import ResultWarning
 
 _BEYOND_NOISE = 5  # standard deviations of the paired differences, which hold the noise of two runs
 _FEWEST_SEEDS = 5  # that give such a deviation
@@ -31,7 +31,7 @@ class StateGuard:
             self._has_looked = True
             self._held = source.numbers_held(self._train) | self._held
 
-    def warnings(self, baseline: Tested, idea: Tested, was_tuned: bool) -> Iterator[Doubt]:
+    def warnings(self, baseline: Tested, idea: Tested, was_tuned: bool) -> Iterator[ResultWarning]:
         yield from self._shared_files()
         runs, state = self._runs, self._changed_state()
         if not (state or was_tuned):  # without tuning the user has counted the runs
@@ -56,7 +56,7 @@ class StateGuard:
         else:
             return
         runs.forget()
-        yield Doubt("carries_state", message, True)
+        yield ResultWarning("carries_state", message, True)
 
     def _changed_state(self) -> str:
         """A file or a variable that runs have changed. A count of the runs, or a longer list, is no state."""
@@ -84,14 +84,14 @@ class StateGuard:
         usual = np.delete(differences, np.abs(differences - np.median(differences)).argmax())
         return not abs(first["val"] - second["val"]) <= _BEYOND_NOISE * usual.std(ddof=1)
 
-    def _shared_files(self) -> Iterator[Doubt]:
+    def _shared_files(self) -> Iterator[ResultWarning]:
         """The first runs may all fill one cache. A file that later ones write too is a run's own result."""
         workers = self._runs.runner.scheduler.parallel_runs
         contents = {version for made in self._made for version in made.record.read_back.items()}
         counts = collections.Counter(path for path, _ in contents)
         if workers > 1 and (shared := [path for path, count in counts.items() if count > 2 * workers]):
             self._runs.forget()
-            yield Doubt(
+            yield ResultWarning(
                 "carries_state",
                 f"Runs that went at once all wrote and then read {inputs.shown(shared[0])}, so one may have "
                 "read another's. Give each run a file of its own, or pass workers=1.",

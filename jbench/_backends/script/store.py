@@ -30,7 +30,7 @@ class Stored(NamedTuple):
     raised: str = ""
 
 
-class Store:
+class RunStore:
     """A file for each trial, with its run under each version of the code. With no folder, it keeps nothing.
 
     Runs have thousands of inputs, mostly the same, so they share files of those.

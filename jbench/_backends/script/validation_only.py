@@ -13,14 +13,14 @@ import numpy as np
 
 from jbench._backends.protocol import Trial
 from jbench._backends.script.agreement import RunScores
-from jbench._runs.table import Doubt
+from jbench._runs.table import ResultWarning
 from jbench._spec.signature import identity_of, without_lr
 from jbench._stats.paired import BETTER, WORSE, judge
 
 Tried = Sequence[tuple[Trial, RunScores]]
 
 
-def warning(tested: Sequence[Tried], tried: Sequence[Tried], direction: str) -> Doubt:
+def warning(tested: Sequence[Tried], tried: Sequence[Tried], direction: str) -> ResultWarning:
     """From the baseline's and the idea's chosen runs, and all their runs. A loser keeps its luck."""
     chosen = [_scores(result for _, result in arm) for arm in tested]
     unbiased = [_chosen_by_other_seeds(*arm) for arm in zip(tested, tried, strict=True)]
@@ -29,12 +29,12 @@ def warning(tested: Sequence[Tried], tried: Sequence[Tried], direction: str) -> 
     idea = chosen[1] if verdict == WORSE else unbiased[1]
     start = "The script reports no test score, so these are validation scores, which flatter a tuned arm."
     if judge(baseline, idea, direction).verdict == verdict:
-        return Doubt(
+        return ResultWarning(
             "no_test_score",
             f"{start} The verdict also holds for runs that their own scores did not choose, but the effect "
             "may be smaller on new data.",
         )
-    return Doubt(
+    return ResultWarning(
         "no_test_score",
         f"{start} The verdict does not hold for runs that their own scores did not choose. Report a test "
         "score, or run each arm at one configuration on new seeds.",

@@ -6,13 +6,13 @@ import math
 import re
 from typing import Any
 
-from jbench._data.table_files import Table
+from jbench._data.table_files import DataTable
 from jbench._support.errors import InputError, is_number
 
 Cells = dict[str, list[Any]]  # by column; None in a gap
 
 
-def of(table: Table) -> Cells:
+def of(table: DataTable) -> Cells:
     """Without the rows that are empty."""
     cells = {name: list(map(_plain, column.cells())) for name, column in table.columns.items()}
     kept = [any(cell is not None for cell in row) for row in zip(*cells.values(), strict=True)]

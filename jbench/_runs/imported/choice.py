@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jbench._runs.imported import allowance
-from jbench._runs.imported.rows import Run
+from jbench._runs.imported import tuning_gaps
+from jbench._runs.imported.rows import ImportedRun
 from jbench._runs.imported.trackers import FINISHED, PRUNED, UNFINISHED
 from jbench._runs.tuning import ConfigScores, Effort, Tuning
 from jbench._spec.signature import identity_of
@@ -33,10 +33,10 @@ class Choice(NamedTuple):
         tuning_keys: The seeds that only searched for the setting which the others ran.
     """
 
-    runs: Sequence[Run]
-    samples: dict[int, list[Run]]
-    lost: Sequence[Run]
-    passed_over: Sequence[Run]
+    runs: Sequence[ImportedRun]
+    samples: dict[int, list[ImportedRun]]
+    lost: Sequence[ImportedRun]
+    passed_over: Sequence[ImportedRun]
     n_tried: int
     is_by_seed: bool
     n_choosing: int = 0
@@ -57,22 +57,22 @@ class Choice(NamedTuple):
             sweep=sweep if any(run.val is not None for run in self.runs) else [],
             tried=[runs[0].config for runs in by_setting],
             effort=Effort(self.n_tried, self.n_tried, True),
-            allowance=allowance.of(self.runs, configs, sign, self.is_by_seed),
+            possible_gain=tuning_gaps.of(self.runs, configs, sign, self.is_by_seed),
         )
 
 
-def _validation_scores(of_one_setting: Sequence[Run]) -> ConfigScores:
+def _validation_scores(of_one_setting: Sequence[ImportedRun]) -> ConfigScores:
     """The setting counts as diverged only if no run of it has a score."""
     scores = [run.val for run in of_one_setting if run.val is not None]
     return ConfigScores.of(of_one_setting[0].config, np.array(scores or [np.nan]))
 
 
-def key_of(run: Run) -> int | None:
+def key_of(run: ImportedRun) -> int | None:
     """What pairs it with another method's run."""
     return run.seed if run.repeat is None else run.repeat
 
 
-def choose_alike(methods: Mapping[str, Sequence[Run]], sign: int) -> dict[str, Choice]:
+def choose_alike(methods: Mapping[str, Sequence[ImportedRun]], sign: int) -> dict[str, Choice]:
     """No method makes its choice with more runs than another. `sign` is 1 if lower is better, else -1."""
     choices = {name: _choose(runs, sign, len(runs)) for name, runs in methods.items()}
     if fewest := min((choice.n_choosing for choice in choices.values() if choice.n_choosing), default=0):
@@ -80,7 +80,7 @@ def choose_alike(methods: Mapping[str, Sequence[Run]], sign: int) -> dict[str, C
     return choices
 
 
-def _choose(runs: Sequence[Run], sign: int, most_choosing: int) -> Choice:
+def _choose(runs: Sequence[ImportedRun], sign: int, most_choosing: int) -> Choice:
     by_seed = collections.defaultdict(list)
     for run in runs:
         if key_of(run) is not None:
@@ -97,7 +97,7 @@ def _choose(runs: Sequence[Run], sign: int, most_choosing: int) -> Choice:
     return _within_seeds(runs, list(by_seed.values()), sign)
 
 
-def _within_seeds(runs: Sequence[Run], by_seed: Sequence[Sequence[Run]], sign: int) -> Choice:
+def _within_seeds(runs: Sequence[ImportedRun], by_seed: Sequence[Sequence[ImportedRun]], sign: int) -> Choice:
     """For settings that were run on the same seeds: each seed's best run is its sample.
 
     Often a few seeds search, and others rerun the best setting. A seed that searched without a separate test
@@ -132,14 +132,16 @@ def _within_seeds(runs: Sequence[Run], by_seed: Sequence[Sequence[Run]], sign: i
     )
 
 
-def _searched_with_one_score(of_seed: Sequence[Run]) -> bool:
+def _searched_with_one_score(of_seed: Sequence[ImportedRun]) -> bool:
     """Whether the seed tried several settings, and has no test score apart from the score that ranks them."""
     finished = [run for run in of_seed if run.state == FINISHED]
     has_one_score = all(len({run.val, run.test} - {None}) == 1 for run in finished)
     return bool(finished) and has_one_score and len(_by_setting(of_seed)) > 1
 
 
-def _better_than_rerun(searches: Sequence[Sequence[Run]], rerun: Run, sign: int) -> list[Run]:
+def _better_than_rerun(
+    searches: Sequence[Sequence[ImportedRun]], rerun: ImportedRun, sign: int
+) -> list[ImportedRun]:
     """Each search's first run, unless the setting that was rerun is the best of one, or of all together."""
     firsts = [ranked[0] for ranked in searches]
     settings = _by_setting(run for ranked in searches for run in ranked).values()
@@ -147,7 +149,7 @@ def _better_than_rerun(searches: Sequence[Sequence[Run]], rerun: Run, sign: int)
     return [] if identity_of(rerun.config) in _by_setting([*firsts, best_on_average]) else firsts
 
 
-def _over_settings(runs: Sequence[Run], sign: int, most_choosing: int) -> Choice:
+def _over_settings(runs: Sequence[ImportedRun], sign: int, most_choosing: int) -> Choice:
     """For runs that share no seed: the best setting, whose runs are then the samples.
 
     A setting that wins by the luck of its runs would bring that luck to the test. So up to half of each
@@ -178,14 +180,16 @@ def _over_settings(runs: Sequence[Run], sign: int, most_choosing: int) -> Choice
     return Choice(runs, dict(sorted(samples.items())), lost, passed_over, len(settings), False, n_choosing)
 
 
-def _is_clearly_best(best: Sequence[Run], settings: Sequence[Sequence[Run]], sign: int) -> bool:
+def _is_clearly_best(
+    best: Sequence[ImportedRun], settings: Sequence[Sequence[ImportedRun]], sign: int
+) -> bool:
     """Whether each of its runs beats every run of the other settings, which luck seldom does."""
     worst = max(_rank([run], sign) for run in best)
     others = (run for setting in settings if setting is not best for run in setting)
     return len(best) >= _FEWEST_FOR_CLEAR_BEST and all(worst < _rank([run], sign) for run in others)
 
 
-def _split(runs: Sequence[Run], n_first: int) -> tuple[list[Run], list[Run]]:
+def _split(runs: Sequence[ImportedRun], n_first: int) -> tuple[list[ImportedRun], list[ImportedRun]]:
     """At random, since a table may be sorted by score. The same runs in any order give the same parts."""
     ordered = sorted(runs, key=lambda run: (run.val or 0, run.test or 0))
     scores = " ".join(f"{run.val or 0:.4g} {run.test or 0:.4g}" for run in ordered)
@@ -193,7 +197,7 @@ def _split(runs: Sequence[Run], n_first: int) -> tuple[list[Run], list[Run]]:
     return shuffled[:n_first], shuffled[n_first:]
 
 
-def _rank(runs: Sequence[Run], sign: int) -> tuple[float, bool, float]:
+def _rank(runs: Sequence[ImportedRun], sign: int) -> tuple[float, bool, float]:
     """Fewest failures first, and then the best mean. Test scores count only if there are no others."""
     finished = [run for run in runs if run.state == FINISHED]
     validation = [run.val for run in finished if run.val is not None]
@@ -201,14 +205,14 @@ def _rank(runs: Sequence[Run], sign: int) -> tuple[float, bool, float]:
     return 1 - len(finished) / len(runs), not validation, sign * statistics.fmean(scores or [0])
 
 
-def _by_setting(runs: Iterable[Run]) -> dict[Hashable, list[Run]]:
+def _by_setting(runs: Iterable[ImportedRun]) -> dict[Hashable, list[ImportedRun]]:
     found = collections.defaultdict(list)
     for run in runs:
         found[identity_of(run.config)].append(run)
     return found
 
 
-def _require_distinct(of_one_seed: Sequence[Run]) -> None:
+def _require_distinct(of_one_seed: Sequence[ImportedRun]) -> None:
     """Choosing between two such runs could be choosing the easier of two tasks."""
     for first, *others in _by_setting(run for run in of_one_seed if run.state == FINISHED).values():
         for other in others:

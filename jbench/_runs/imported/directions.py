@@ -6,15 +6,15 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from jbench._runs.imported import trackers
-from jbench._runs.imported.rows import Run
+from jbench._runs.imported.rows import ImportedRun
 from jbench._spec.metric_names import direction_by_ending
 from jbench._spec.signature import identity_of
 from jbench._support.errors import InputError
 
 
 def aligned(
-    runs: list[Run], columns: Mapping[str, str], direction: str, val_direction: str | None
-) -> list[Run]:
+    runs: list[ImportedRun], columns: Mapping[str, str], direction: str, val_direction: str | None
+) -> list[ImportedRun]:
     """The runs, with their validation scores negated if those are better in the other direction."""
     if (named := _named(columns["test"])) not in (None, direction):
         raise InputError(
@@ -44,7 +44,7 @@ def _named(column: str) -> str | None:
     return direction_by_ending(found)
 
 
-def _are_opposed(runs: Sequence[Run]) -> bool:
+def _are_opposed(runs: Sequence[ImportedRun]) -> bool:
     """Whether, among one method's runs, the one score clearly falls as the other rises."""
     groups = collections.defaultdict(list)
     for run in runs:

@@ -11,7 +11,7 @@ import numpy as np
 from jbench._runs.imported import trackers
 from jbench._runs.imported.cells import Cells
 from jbench._runs.imported.roles import Roles
-from jbench._runs.imported.rows import Run
+from jbench._runs.imported.rows import ImportedRun
 from jbench._runs.imported.trackers import FINISHED
 from jbench._support.errors import InputError, is_number
 
@@ -41,7 +41,10 @@ class Lengths:
         self._tuned = [cells[name] for name in roles.hyperparameters if name in names or _is_batch_size(name)]
 
     def excess(
-        self, tested: Sequence[Run], rival_tested: Sequence[Run], rival_runs: Sequence[Run]
+        self,
+        tested: Sequence[ImportedRun],
+        rival_tested: Sequence[ImportedRun],
+        rival_runs: Sequence[ImportedRun],
     ) -> Excess | None:
         """Whether the `tested` runs trained longer than the rival's did, or could have by its tuning."""
         rival_groups = [rival_tested, *self._by_tuned_length(rival_runs)]
@@ -55,7 +58,7 @@ class Lengths:
                 return Excess(name, round(lengths.mean(), 2), round(longest.mean(), 2))
         return None
 
-    def _by_tuned_length(self, runs: Sequence[Run]) -> list[list[Run]]:
+    def _by_tuned_length(self, runs: Sequence[ImportedRun]) -> list[list[ImportedRun]]:
         """The finished runs at each length or batch size that was tried. Empty unless there was a choice."""
         groups = collections.defaultdict(list)
         for run in runs:
@@ -83,7 +86,7 @@ def _numbers(name: str, cells: Cells) -> np.ndarray:
     return np.array([cell if is_number(cell) and 0 <= cell < math.inf else math.nan for cell in cells[name]])
 
 
-def _known(column: np.ndarray, runs: Sequence[Run]) -> np.ndarray:
+def _known(column: np.ndarray, runs: Sequence[ImportedRun]) -> np.ndarray:
     lengths = column[[run.row - 1 for run in runs]]
     return lengths[~np.isnan(lengths)]
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from jbench._runs.imported.choice import Choice, choose_alike, key_of
-from jbench._runs.imported.rows import Run
+from jbench._runs.imported.rows import ImportedRun
 from jbench._runs.imported.trackers import FAILED, FINISHED
 from jbench._runs.table import ArmRuns, PairedRuns, Protocol, Rule, TableRead
 from jbench._runs.task import Task
@@ -23,7 +23,7 @@ class Pairing:
         keys: The seeds on which each method is tested.
     """
 
-    def __init__(self, runs: Sequence[Run], methods: Sequence[str], task: Task) -> None:
+    def __init__(self, runs: Sequence[ImportedRun], methods: Sequence[str], task: Task) -> None:
         self._task, self._methods = task, methods
         by_method = {name: [run for run in runs if run.method == name] for name in methods}
         self.choices = choose_alike(by_method, task.sign)
@@ -39,7 +39,7 @@ class Pairing:
             name: shared if self._is_paired else list(choice.samples) for name, choice in self.choices.items()
         }
 
-    def tested(self, method: str) -> list[Run]:
+    def tested(self, method: str) -> list[ImportedRun]:
         return [run for key in self.keys[method] for run in self.choices[method].samples[key]]
 
     def lost_seeds(self, method: str) -> list[int]:
@@ -90,7 +90,9 @@ class Pairing:
         return bool(np.sign(on_shared) * np.sign(on_all) < 0)
 
 
-def accounted(runs: Sequence[Run], pairings: Sequence[Pairing], columns: Mapping[str, str]) -> TableRead:
+def accounted(
+    runs: Sequence[ImportedRun], pairings: Sequence[Pairing], columns: Mapping[str, str]
+) -> TableRead:
     used = {run.row for pairing in pairings for method in pairing.keys for run in pairing.tested(method)}
     rows = collections.defaultdict(list)
     for run in runs:

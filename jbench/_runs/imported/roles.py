@@ -21,7 +21,7 @@ _HYPERPARAMETERS = (
 _MEASUREMENTS = ("score", "time", "runtime", "seconds", "duration", "memory")
 
 
-class Named(NamedTuple):
+class NamedColumns(NamedTuple):
     """The columns as the user names them; see `from_runs`."""
 
     method: str
@@ -43,7 +43,7 @@ class Roles(NamedTuple):
     by_column: dict[str, str]
 
 
-def assign(cells: Cells, named: Named) -> Roles:
+def assign(cells: Cells, named: NamedColumns) -> Roles:
     single = _named_columns(cells, named)
     for role in ("method", "test"):
         if all(cell is None for cell in cells[single[role]]):
@@ -89,7 +89,7 @@ def _rows_with(cells: Cells, score: str) -> Cells:
     return {name: [column[row] for row in rows] for name, column in cells.items()}
 
 
-def _named_columns(cells: Cells, named: Named) -> dict[str, str]:
+def _named_columns(cells: Cells, named: NamedColumns) -> dict[str, str]:
     found = {}
     for role in ("method", "seed", "val", "test", "task", "repeat", "lr"):
         name = getattr(named, role)

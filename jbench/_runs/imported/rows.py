@@ -11,7 +11,7 @@ from jbench._runs.imported.trackers import FAILED, FINISHED
 from jbench._support.errors import InputError
 
 
-class Run(NamedTuple):
+class ImportedRun(NamedTuple):
     """One row, counted from 1 below the header. A score is None unless the run finished with a finite one.
 
     Attributes:
@@ -30,7 +30,7 @@ class Run(NamedTuple):
     test: float | None
 
 
-def read(cells: Cells, roles: Roles) -> list[Run]:
+def read(cells: Cells, roles: Roles) -> list[ImportedRun]:
     single, n = roles.single, len(cells[roles.single["method"]])
     column = {role: cells[name] for role, name in single.items()}
     tuned = {trackers.without_prefix(name): cells[name] for name in roles.hyperparameters}
@@ -51,7 +51,7 @@ def read(cells: Cells, roles: Roles) -> list[Run]:
     return runs
 
 
-def _run(row: int, cell: dict[str, Any], config: dict[str, Any], names: dict[str, str]) -> Run:
+def _run(row: int, cell: dict[str, Any], config: dict[str, Any], names: dict[str, str]) -> ImportedRun:
     state = FINISHED if cell.get("state") is None else trackers.state(cell["state"]) or FINISHED
     val, test = (_score(cell.get(role)) if state == FINISHED else None for role in ("val", "test"))
     if state == FINISHED and val is None and test is None:
@@ -68,7 +68,7 @@ def _run(row: int, cell: dict[str, Any], config: dict[str, Any], names: dict[str
             f"repeats in another way, pass seed=None, repeat={names['seed']!r}."
         )
     method, task = (None if cell.get(role) is None else label(cell[role]) for role in ("method", "task"))
-    return Run(row, method, task, cell.get("repeat"), cell.get("seed"), config, state, val, test)
+    return ImportedRun(row, method, task, cell.get("repeat"), cell.get("seed"), config, state, val, test)
 
 
 def _score(cell: Any) -> float | None:

@@ -8,8 +8,8 @@ import numpy as np
 from jbench._runs.imported.choice import key_of
 from jbench._runs.imported.lengths import Lengths
 from jbench._runs.imported.pairing import Pairing
-from jbench._runs.imported.rows import Run
-from jbench._runs.table import ArmRuns, Doubt, PairedRuns
+from jbench._runs.imported.rows import ImportedRun
+from jbench._runs.table import ArmRuns, PairedRuns, ResultWarning
 from jbench._stats.paired import BETTER, NO_WIN, WORSE
 from jbench._support.names import listed
 
@@ -42,11 +42,11 @@ def _favoured(runs: PairedRuns, pooled_verdict: str) -> list[ArmRuns]:
     return [arm for arm, is_claimed in claims.items() if is_claimed]
 
 
-def _ignores_seed(runs: PairedRuns) -> Iterator[Doubt]:
+def _ignores_seed(runs: PairedRuns) -> Iterator[ResultWarning]:
     """Scores with under four digits may agree by chance."""
     are_repeated = all(len(arm.scores) > 1 and np.ptp(arm.scores) == 0 for arm in runs.arms)
     if are_repeated and all(float(f"{arm.scores[0]:.3g}") != arm.scores[0] for arm in runs.arms):
-        yield Doubt(
+        yield ResultWarning(
             "ignores_seed",
             "Each method has the same test score in all of its runs, so they are one run many times. Seed "
             "the data order and the initial weights with the run's seed.",
@@ -54,7 +54,7 @@ def _ignores_seed(runs: PairedRuns) -> Iterator[Doubt]:
         )
 
 
-def _missing_runs(pairing: Pairing, arm: ArmRuns, favoured: Sequence[ArmRuns]) -> Iterator[Doubt]:
+def _missing_runs(pairing: Pairing, arm: ArmRuns, favoured: Sequence[ArmRuns]) -> Iterator[ResultWarning]:
     choice = pairing.choices[arm.name]
     if any(key_of(run) is None for run in choice.lost):
         where = f"in {_rows(choice.lost)}"
@@ -62,14 +62,14 @@ def _missing_runs(pairing: Pairing, arm: ArmRuns, favoured: Sequence[ArmRuns]) -
         seeds = pairing.lost_seeds(arm.name)
         where = f"on seed {_some(seeds)}" if seeds else ""
     if where:
-        yield Doubt(
+        yield ResultWarning(
             "missing_runs",
             f"{arm.name} has no finished run {where}. If that run failed, leaving it out helps {arm.name}. "
             "Run it.",
             arm in favoured,
         )
     if choice.passed_over:
-        yield Doubt(
+        yield ResultWarning(
             "missing_runs",
             f"{arm.name} did better in tuning than with its tested setting in {_rows(choice.passed_over)}, "
             "whose setting has no test score or no repeat. Add those runs.",
@@ -77,11 +77,11 @@ def _missing_runs(pairing: Pairing, arm: ArmRuns, favoured: Sequence[ArmRuns]) -
         )
 
 
-def _selection(pairing: Pairing, method: str, is_favoured: bool) -> Iterator[Doubt]:
+def _selection(pairing: Pairing, method: str, is_favoured: bool) -> Iterator[ResultWarning]:
     """A run that was picked for its score brings its luck to the verdict."""
     choice, tested = pairing.choices[method], pairing.tested(method)
     if len(tested) == 1 < choice.n_tried and not choice.is_by_seed:
-        yield Doubt(
+        yield ResultWarning(
             "one_run_each",
             f"Each setting of {method} was run on one seed, so only its best run counts. Repeat that setting "
             "on more seeds. If each seed's run was already tuned, pass those columns as outputs=.",
@@ -89,14 +89,14 @@ def _selection(pairing: Pairing, method: str, is_favoured: bool) -> Iterator[Dou
         )
     selected = [run for run in tested if choice.n_tried > 1 and run.row not in choice.rerun_rows]
     if any(run.val is None for run in selected):
-        yield Doubt(
+        yield ResultWarning(
             "tuned_on_test",
             f"The runs of {method} have no validation scores, so the test scores chose among them. Name the "
             "validation column with val=.",
             True,
         )
     elif all(run.val == run.test for run in tested):
-        yield Doubt(
+        yield ResultWarning(
             "test_is_validation",
             f"Each test score of {method} equals its validation score. Name a held-out score with test=.",
             bool(selected),
@@ -105,10 +105,10 @@ def _selection(pairing: Pairing, method: str, is_favoured: bool) -> Iterator[Dou
 
 def _trained_longer(
     pairing: Pairing, lengths: Lengths, method: str, rival: str, breaks_trust: bool
-) -> Iterator[Doubt]:
+) -> Iterator[ResultWarning]:
     if excess := lengths.excess(pairing.tested(method), pairing.tested(rival), pairing.choices[rival].runs):
         remedy = " Train both for as long. If the longer training is meant, pass extra_work=True."
-        yield Doubt(
+        yield ResultWarning(
             "trained_longer",
             f"{method} trained longer than {rival}: on average, {excess.column!r} is {excess.longer:,.10g} "
             f"against {excess.shorter:,.10g}.{remedy if breaks_trust else ''}",
@@ -116,7 +116,7 @@ def _trained_longer(
         )
 
 
-def _rows(runs: Sequence[Run]) -> str:
+def _rows(runs: Sequence[ImportedRun]) -> str:
     return f"{'row' if len(runs) == 1 else 'rows'} {_some([run.row for run in runs])}"
 
 

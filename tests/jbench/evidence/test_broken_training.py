@@ -13,7 +13,7 @@ import toy
 import jbench
 from jbench._backends.jax.backend import JaxBackend
 from jbench._backends.jax.training import optimizers
-from jbench._evidence import doubts
+from jbench._evidence import faults
 from jbench._runs.details import Controls, Details, Work
 from jbench._runs.table import ArmRuns, PairedRuns, Rule
 from jbench._runs.task import Task
@@ -110,7 +110,7 @@ def runs_of(baseline, idea, direction="lower", details=({}, {}), **fields):
 
 
 def warnings_of(runs):
-    return {doubt.code: doubt.breaks_trust for doubt in doubts.find(runs)}
+    return {warning.code: warning.breaks_trust for warning in faults.find(runs)}
 
 
 @pytest.mark.parametrize(

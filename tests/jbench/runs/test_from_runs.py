@@ -64,7 +64,7 @@ def test_exports_of_trackers(tmp_path, capfd):
     ids=range(5),
 )
 def test_what_a_table_of_runs_lacks_is_said(table, code, words):
-    assert any(doubt.code == code and words in doubt.message for doubt in judged(table).warnings)
+    assert any(warning.code == code and words in warning.message for warning in judged(table).warnings)
 
 
 def test_other_seeds_get_an_exact_unpaired_test(tmp_path):

@@ -26,7 +26,7 @@ def level(value):
 def test_a_best_learning_rate_is_found_far_from_the_usual_ones(best, parallel_runs):
     baseline, _ = tuned(bowl(best), parallel_runs=parallel_runs)
     assert abs(math.log(baseline.lr / best)) < 0.35
-    assert baseline.allowance.gain >= math.log(baseline.lr / best) ** 2
+    assert baseline.possible_gain.gain >= math.log(baseline.lr / best) ** 2
 
 
 @WIDTHS
@@ -44,7 +44,7 @@ def test_the_zero_the_unit_and_the_direction_of_the_score_change_nothing(sign, o
     usual, _ = tuned(*arms)
     other, _ = tuned(*map(changed, arms), direction="lower" if sign == 1 else "higher")
     assert other.tried == usual.tried
-    assert other.allowance.gain == pytest.approx(factor * usual.allowance.gain)
+    assert other.possible_gain.gain == pytest.approx(factor * usual.possible_gain.gain)
 
 
 @WIDTHS
@@ -127,13 +127,13 @@ def test_a_seed_that_is_only_hard_moves_no_learning_rate():
 @WIDTHS
 def test_a_search_that_never_turns_ends_without_a_bound(parallel_runs):
     baseline, _ = tuned(lambda seed, config: -math.log(config["lr"]), parallel_runs=parallel_runs)
-    assert baseline.allowance.gain is None
-    assert baseline.allowance.next_lrs[0] > max(baseline.lrs)
+    assert baseline.possible_gain.gain is None
+    assert baseline.possible_gain.next_lrs[0] > max(baseline.lrs)
 
 
 @WIDTHS
 def test_a_learning_rate_that_does_not_matter_leaves_nothing_to_gain(parallel_runs):
-    assert tuned(lambda seed, config: 1.0 + seed, parallel_runs=parallel_runs)[0].allowance.gain == 0
+    assert tuned(lambda seed, config: 1.0 + seed, parallel_runs=parallel_runs)[0].possible_gain.gain == 0
 
 
 @WIDTHS
@@ -152,7 +152,7 @@ def test_more_seeds_compare_each_learning_rate_on_more_seeds():
 
 def test_listed_rates_are_all_that_their_arm_tries():
     baseline, idea = tuned(bowl(0.004), bowl(1), grids=[None, {"lr": [1e-6, 1e-5]}])
-    assert (idea.lrs, idea.allowance.gain) == ([1e-6, 1e-5], None)
+    assert (idea.lrs, idea.possible_gain.gain) == ([1e-6, 1e-5], None)
     assert (baseline.lrs, baseline.config) == ([1e-6, 1e-5, *LRS], {"lr": 0.003})
 
 

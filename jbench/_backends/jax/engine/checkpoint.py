@@ -9,8 +9,8 @@ import jax
 import numpy as np
 
 from jbench._backends.cache import DiskCache
-from jbench._backends.jax.engine.logs import Log
 from jbench._backends.jax.engine.program import stack, unstack
+from jbench._backends.jax.engine.step_log import Log
 
 EVERY_S = 20.0
 

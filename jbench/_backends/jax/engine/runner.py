@@ -26,7 +26,7 @@ Outputs = dict[str, PyTree]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Task:
+class RunGroup:
     """Runs that share a training program, and the outputs wanted of each."""
 
     training: Training
@@ -72,7 +72,7 @@ class Runner:
             for run in runs[: min(count, SEEDS_PER_CALL)]:
                 self._submit(self._compilers, output.get, [run], Chunk(self._stop))
 
-    def run(self, tasks: Sequence[Task]) -> list[list[dict[str, PyTree]]]:
+    def run(self, tasks: Sequence[RunGroup]) -> list[list[dict[str, PyTree]]]:
         """For each task and each of its runs, the wanted outputs."""
         for task in tasks:  # here, not on the workers: lowering is Python, and errors belong to the caller
             for output in task.wanted.values():
@@ -93,7 +93,7 @@ class Runner:
             hosts.fill_in(results, [{k: output.shapes for k, output in t.wanted.items()} for t in tasks])
         return results
 
-    def _chunks(self, task: Task, indices: range, tasks: Sequence[Task]) -> list[range]:
+    def _chunks(self, task: RunGroup, indices: range, tasks: Sequence[RunGroup]) -> list[range]:
         size = task.training.program.width_for(len(indices))
         one_call = len(task.runs) <= SEEDS_PER_CALL
         if not (self.hardware.vmap or one_call or len(self.hardware.devices) > 1):
@@ -102,7 +102,7 @@ class Runner:
             size = math.ceil(total / (threads * math.ceil(total / (size * threads))))
         return [indices[start : start + size] for start in range(0, len(indices), size)]
 
-    def _work(self, task: Task, indices: range) -> list[dict[str, PyTree]]:
+    def _work(self, task: RunGroup, indices: range) -> list[dict[str, PyTree]]:
         runs, program, trained = [task.runs[i] for i in indices], task.training.program, [0.0]
 
         def advance(amount: float) -> None:

@@ -10,11 +10,11 @@ from jax.extend.core import Literal
 from jbench._backends.jax.engine.block_loop import BlockLoop, in_turns_if_large
 from jbench._backends.jax.engine.checkpoint import Checkpoints, Point
 from jbench._backends.jax.engine.data import Data
-from jbench._backends.jax.engine.logs import Log, logged_steps
 from jbench._backends.jax.engine.loops import OpenLoop
 from jbench._backends.jax.engine.program import Cost, Program
 from jbench._backends.jax.engine.sharing import SharingLoop, worthwhile
 from jbench._backends.jax.engine.stages import Chunk, Output, Run, Stage
+from jbench._backends.jax.engine.step_log import Log, logged_steps
 from jbench._data.batch import PyTree
 from jbench._jaxpr.properties import n_bytes
 from jbench._jaxpr.traced import Traced

@@ -17,7 +17,7 @@ from jbench._backends.jax.training.descent import Descent
 from jbench._backends.jax.training.target_scaling import on_scaled_targets, unscaled
 from jbench._data.batch import PyTree
 from jbench._data.keys import Keys
-from jbench._runs.details import Pretrained, Training
+from jbench._runs.details import Pretrained, TrainingRecord
 from jbench._spec import standard_training
 from jbench._spec.check import Trained
 from jbench._spec.learner import Learner
@@ -87,7 +87,7 @@ class Method:
         typical: PyTree,
         decay_source: str | None,
         stages: Sequence[Pretrained],
-    ) -> Training:
+    ) -> TrainingRecord:
         """What was trained.
 
         Args:
@@ -98,7 +98,7 @@ class Method:
         """
         recipe = self.written
         schedule = self._name("schedule", recipe.schedule or constant)
-        common = Training(
+        common = TrainingRecord(
             schedule=schedule,
             scale_targets=self.track.scale_targets,
             pretraining=stages,

@@ -229,7 +229,7 @@ def test_scoring_draws_no_random_numbers_or_the_user_is_told():
     result = jbench.compare(
         lambda base: AlwaysNoisy(), PLAIN, baseline=lambda base: model, seeds=2, **toy.FIXED
     )
-    [told] = [doubt.message for doubt in result.warnings if doubt.code == "random_scoring"]
+    [told] = [warning.message for warning in result.warnings if warning.code == "random_scoring"]
     assert "The idea's" in told
     assert result.model("baseline").predict(np.ones((64, 3), np.float32)).all()
 

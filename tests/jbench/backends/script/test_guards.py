@@ -107,8 +107,10 @@ def test_weights_that_carry_over(options, is_reset, empty_cache):
         return train(seed, lr, act, 256 * (1 + weights[0]))
 
     result = jbench.compare(GELU, Script(run), **options)
-    doubts = [doubt for doubt in result.warnings if doubt.code == "carries_state"]
-    assert [(doubt.breaks_trust, "weights" in doubt.message) for doubt in doubts] == [(True, True)][is_reset:]
+    doubts = [warning for warning in result.warnings if warning.code == "carries_state"]
+    assert [(warning.breaks_trust, "weights" in warning.message) for warning in doubts] == [(True, True)][
+        is_reset:
+    ]
     assert any(empty_cache.glob("scripts/*.json")) == is_reset
 
 
@@ -154,8 +156,8 @@ def test_wins_by_more_draws_of_a_validation_score_are_trusted_no_more_than_by_ch
 
         grids = {"grid": {"lr": [0.01], "draw": range(1, 12)}, "baseline_grid": {"lr": [0.01]}}
         result = jbench.compare({}, Script(run), **grids, cache=False)
-        [doubt] = [doubt for doubt in result.warnings if doubt.code == "no_test_score"]
-        return result.verdict, doubt.breaks_trust
+        [warning] = [warning for warning in result.warnings if warning.code == "no_test_score"]
+        return result.verdict, warning.breaks_trust
 
     outcomes = list(map(placebo, range(10)))
     assert outcomes.count((BETTER, True)) >= 5

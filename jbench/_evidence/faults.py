@@ -7,7 +7,7 @@ import numpy as np
 from jbench._evidence import divergence, leaks, rates
 from jbench._evidence.challenges import Challenge, robust
 from jbench._evidence.figures import operations
-from jbench._runs.table import ArmRuns, Doubt, PairedRuns
+from jbench._runs.table import ArmRuns, PairedRuns, ResultWarning
 from jbench._stats.paired import BETTER, NO_WIN, WORSE, judge, outliers
 from jbench._stats.power import MIN_SEEDS, t_factor, unseen_failure_rate
 from jbench._support.names import plural
@@ -22,7 +22,7 @@ _CLEARLY_LEARNED = 0.25  # of a constant's error
 _NEAR_CHANCE = 0.1  # of the score by chance: a smaller lead has to be significant
 
 
-def find(runs: PairedRuns, played: Sequence[Challenge] = ()) -> list[Doubt]:
+def find(runs: PairedRuns, played: Sequence[Challenge] = ()) -> list[ResultWarning]:
     """The warnings that the runs call for. A win that survived the challenges `played` calls for fewer."""
     return [
         *runs.noticed,
@@ -49,10 +49,10 @@ def schedule_in_steps(owner: str) -> str:
     )
 
 
-def _diverged(runs: PairedRuns) -> Iterator[Doubt]:
+def _diverged(runs: PairedRuns) -> Iterator[ResultWarning]:
     if counts := [f"the {arm.role} on {arm.diverged}" for arm in runs.arms if arm.diverged]:
         explanations = [divergence.explanation(runs, arm) for arm in runs.arms if arm.diverged]
-        yield Doubt(
+        yield ResultWarning(
             "diverged",
             f"Training diverged: {' and '.join(counts)} of {runs.n} test seeds. Each loses its pair, and "
             f"there is no mean effect. {' '.join(explanations)}".rstrip(),
@@ -60,7 +60,7 @@ def _diverged(runs: PairedRuns) -> Iterator[Doubt]:
         )
 
 
-def _broken_baseline(runs: PairedRuns) -> Iterator[Doubt]:
+def _broken_baseline(runs: PairedRuns) -> Iterator[ResultWarning]:
     mean, sign = runs.baseline.mean, runs.task.sign
     rivals = {
         "a constant prediction": (runs.controls.constant_score, 0),
@@ -68,7 +68,7 @@ def _broken_baseline(runs: PairedRuns) -> Iterator[Doubt]:
     }
     for name, (score, least) in rivals.items():
         if mean is not None and score is not None and sign * (score - mean) <= least * abs(score):
-            yield Doubt(
+            yield ResultWarning(
                 "baseline_broken",
                 f"The baseline ({mean:.3g}) is no better than {name} ({score:.3g}), so beating it shows "
                 "little. Fix it, or train for more epochs.",
@@ -76,7 +76,7 @@ def _broken_baseline(runs: PairedRuns) -> Iterator[Doubt]:
             )
             return
     if mean is not None and (chance := _chance_within_noise(runs)) is not None:
-        yield Doubt(
+        yield ResultWarning(
             "baseline_broken",
             f"The baseline ({mean:.3g}) is within the noise of a model that has learned nothing "
             f"({chance:.3g}), so beating it shows little. Fix it, or train for more epochs.",
@@ -96,10 +96,10 @@ def _chance_within_noise(runs: PairedRuns) -> float | None:
     return chance if leads.mean() <= min(noise, _NEAR_CHANCE * size) else None
 
 
-def _unmoved(runs: PairedRuns) -> Iterator[Doubt]:
+def _unmoved(runs: PairedRuns) -> Iterator[ResultWarning]:
     for arm in runs.arms:
         if arm.details.unmoved:
-            yield Doubt(
+            yield ResultWarning(
                 "not_trained",
                 f"The {arm.role}'s weights never moved, weight decay aside, on {arm.details.unmoved} of "
                 f"{runs.n} seeds. {_why_unmoved(arm)}",
@@ -122,7 +122,7 @@ def _why_unmoved(arm: ArmRuns) -> str:
     )
 
 
-def _implausible_gap(runs: PairedRuns, played: Sequence[Challenge]) -> Iterator[Doubt]:
+def _implausible_gap(runs: PairedRuns, played: Sequence[Challenge]) -> Iterator[ResultWarning]:
     means = sorted(arm.mean for arm in runs.arms if arm.mean is not None and arm.scores.min() >= 0)
     if runs.task.direction == "lower" and len(means) == 2 and means[1] >= 100 * means[0] and means[1] > 0:
         start = runs.controls.constant_score or runs.controls.untrained_score or 0
@@ -133,14 +133,14 @@ def _implausible_gap(runs: PairedRuns, played: Sequence[Challenge]) -> Iterator[
             else "That is more often a fault in one arm, or a leak, than a finding. Check that both solve "
             "the same problem; a win is trusted once it survives challenge=True."
         )
-        yield Doubt(
+        yield ResultWarning(
             "implausible_gap",
             f"The means, {means[0]:.3g} and {means[1]:.3g}, differ by 100 times or more. {remedy}",
             runs.test.verdict == BETTER and not is_shown,
         )
 
 
-def _unequal_tuning(runs: PairedRuns) -> Iterator[Doubt]:
+def _unequal_tuning(runs: PairedRuns) -> Iterator[ResultWarning]:
     fewer, more = sorted(runs.arms, key=lambda arm: arm.tuning.n_tried)
     if (
         fewer.tuning.effort and more.tuning.effort
@@ -163,7 +163,7 @@ def _unequal_tuning(runs: PairedRuns) -> Iterator[Doubt]:
         remedy = (
             f"The {fewer.role} has left nothing but lr open to tuning. If it has more, list that in a grid."
         )
-    yield Doubt(
+    yield ResultWarning(
         "unequal_tuning",
         f"The {more.role} tried {more.tuning.n_tried} configurations and the {fewer.role} "
         f"{fewer.tuning.n_tried}. {remedy}",
@@ -171,12 +171,12 @@ def _unequal_tuning(runs: PairedRuns) -> Iterator[Doubt]:
     )
 
 
-def _decay_units(runs: PairedRuns) -> Iterator[Doubt]:
+def _decay_units(runs: PairedRuns) -> Iterator[ResultWarning]:
     """Decay is multiplied by `lr`, so its strength differs between optimizers whose best rates do."""
     first, second = (arm.details.training for arm in runs.arms)
     for arm in runs.arms:
         if arm.details.training and arm.details.training.optimizer_keeps_weights:
-            yield Doubt(
+            yield ResultWarning(
                 "decay_after_optimizer",
                 f"The {arm.role}'s optimizer keeps a copy of the weights, which the weight decay of "
                 f"{arm.details.training.weight_decay:g} does not reach. Set weight_decay=0, and use the "
@@ -190,7 +190,7 @@ def _decay_units(runs: PairedRuns) -> Iterator[Doubt]:
         return
     lrs = [arm.tuning.lr or 1 for arm in runs.arms]
     if sources == {"track"} or max(lrs) > _OTHER_UNITS * min(lrs):
-        yield Doubt(
+        yield ResultWarning(
             "decay_units",
             f"Both arms have a weight decay of {first.weight_decay:g}, but their optimizers differ. The "
             "decay is multiplied by lr, so it may be far stronger in one arm, and decide the result. Set the "
@@ -199,7 +199,7 @@ def _decay_units(runs: PairedRuns) -> Iterator[Doubt]:
         )
 
 
-def _loss_units(runs: PairedRuns) -> Iterator[Doubt]:
+def _loss_units(runs: PairedRuns) -> Iterator[ResultWarning]:
     """Tuning `lr` undoes a larger loss only if nothing else in the update has the gradient's units."""
     for arm, other in (runs.arms, runs.arms[::-1]):
         first, second = arm.details.training, other.details.training
@@ -216,7 +216,7 @@ def _loss_units(runs: PairedRuns) -> Iterator[Doubt]:
         }
         factor, cause = first.loss_scale / second.loss_scale, next(filter(causes.get, causes), None)
         if cause and max(factor, 1 / factor) > _OTHER_UNITS:
-            yield Doubt(
+            yield ResultWarning(
                 "loss_units",
                 f"The {arm.role}'s gradients start at {factor:.2g} times the {other.role}'s, and {cause}. So "
                 f"the size of the loss alone may decide the result. Divide the loss by {factor:.2g} to rule "
@@ -226,19 +226,19 @@ def _loss_units(runs: PairedRuns) -> Iterator[Doubt]:
             return
 
 
-def _work(runs: PairedRuns) -> Iterator[Doubt]:
+def _work(runs: PairedRuns) -> Iterator[ResultWarning]:
     for arm, other in (runs.arms, runs.arms[::-1]):
         work, theirs = arm.details.work, other.details.work
         if not (work and theirs and theirs.steps > 0):
             continue
         if work.is_partial and not theirs.is_partial:
-            yield Doubt(
+            yield ResultWarning(
                 "uncounted_work",
                 f"The {arm.role}'s steps call code outside JAX, whose work cannot be counted. It may do far "
                 f"more than the {other.role}, so compare their times as well.",
             )
         if arm is runs.idea and work.predicts_with_more_than(theirs):
-            yield Doubt(
+            yield ResultWarning(
                 "test_time_work",
                 f"The idea does {work.prediction / theirs.prediction:.3g} times the baseline's work for each "
                 "prediction. If that cost matters, give the baseline as much, such as a larger model.",
@@ -250,7 +250,7 @@ def _work(runs: PairedRuns) -> Iterator[Doubt]:
         usual = other.details.counted_work - theirs.prediction
         if hidden > _HIDDEN_WORK * theirs.total or work.on_host > theirs.on_host:
             amount = "Python callbacks" if work.on_host else f"{operations(hidden)} more operations"
-            yield Doubt(
+            yield ResultWarning(
                 "hidden_work",
                 f"The {arm.role} spends {amount} outside its training steps, as in prepare or init; a "
                 f"whole run of the {other.role} is {operations(theirs.total)} operations. Move "
@@ -259,7 +259,7 @@ def _work(runs: PairedRuns) -> Iterator[Doubt]:
             )
         elif counted > _MORE_WORK * usual and arm is runs.idea:
             stages = ", with its pretraining" if arm.details.stages else ""
-            yield Doubt(
+            yield ResultWarning(
                 "more_work",
                 f"The idea does {counted / usual:.3g} times the baseline's work{stages}. The baseline might "
                 "gain as much from that; challenge=True tries it.",
@@ -272,12 +272,12 @@ def _may_decide(runs: PairedRuns, arm: ArmRuns) -> bool:
     return arm is runs.loser or bool(claims_tie and runs.winner is None)
 
 
-def _training(runs: PairedRuns) -> Iterator[Doubt]:
+def _training(runs: PairedRuns) -> Iterator[ResultWarning]:
     for arm, other in (runs.arms, runs.arms[::-1]):
         if arm.details.schedule_in_steps:
-            yield Doubt("schedule_in_steps", schedule_in_steps(arm.role), True)
+            yield ResultWarning("schedule_in_steps", schedule_in_steps(arm.role), True)
         if arm.details.scores_at_random:
-            yield Doubt(
+            yield ResultWarning(
                 "random_scoring",
                 f"The {arm.role}'s model draws random numbers when it is scored, as a dropout does that is "
                 "left on. If that is not meant, give the model a `train` argument, and draw only when it is "
@@ -286,7 +286,7 @@ def _training(runs: PairedRuns) -> Iterator[Doubt]:
             )
         if arm.details.nan_losses:
             origin = divergence.origin(arm, divergence.of_runs(runs, arm, diverged=False))
-            yield Doubt(
+            yield ResultWarning(
                 "nan_loss",
                 f"The {arm.role}'s loss was NaN or infinite on {arm.details.nan_losses} of {runs.n} seeds "
                 "while its weights stayed finite, so a term of it may do nothing. Look for a log or a root "
@@ -295,9 +295,9 @@ def _training(runs: PairedRuns) -> Iterator[Doubt]:
             )
 
 
-def _minor(runs: PairedRuns) -> Iterator[Doubt]:
+def _minor(runs: PairedRuns) -> Iterator[ResultWarning]:
     if runs.controls.same_program:
-        yield Doubt(
+        yield ResultWarning(
             "no_change", "The idea is the same program as the baseline. Check that it returns its changes."
         )
     baseline, idea = (arm.details.n_params or 0 for arm in runs.arms)
@@ -307,7 +307,7 @@ def _minor(runs: PairedRuns) -> Iterator[Doubt]:
         remedy = "Pass match='params'"
         if idea < baseline:
             remedy += ", or margin= if being smaller is the point"
-        yield Doubt(
+        yield ResultWarning(
             "size_mismatch",
             f"The idea has {idea:,} parameters and the baseline {baseline:,}, so size may explain the "
             f"result. {remedy}.",
@@ -323,10 +323,10 @@ def _minor(runs: PairedRuns) -> Iterator[Doubt]:
             fewest = MIN_SEEDS if runs.test.is_paired else _FEWEST_UNPAIRED
             more = fewest - min(len(arm.scores) for arm in runs.arms)
             remedy = f"Run at least {plural(more, 'more seed')}; 8 in all are better."
-        yield Doubt("underpowered", f"With {seeds} no outcome could reach p < 0.05. {remedy}")
+        yield ResultWarning("underpowered", f"With {seeds} no outcome could reach p < 0.05. {remedy}")
 
 
-def _skewed(runs: PairedRuns) -> Iterator[Doubt]:
+def _skewed(runs: PairedRuns) -> Iterator[ResultWarning]:
     """A far outlier that matters: it is large enough to undo the verdict, or it alone hides one."""
     test, (baseline, idea) = runs.test, (arm.scores for arm in runs.arms)
     if test.is_rounding or test.delta_mean is None or not test.is_paired:
@@ -344,7 +344,7 @@ def _skewed(runs: PairedRuns) -> Iterator[Doubt]:
             could_cost = np.abs(far[failed]).max() * unseen_failure_rate(runs.n)
             matters = test.verdict == favoured and could_cost > abs(test.delta_mean) / 2
         if matters:
-            yield Doubt(
+            yield ResultWarning(
                 "skewed",
                 f"The {arm.role} did far worse than usual on {failed.sum()} of {runs.n} seeds. The "
                 "verdict on the mean turns on how often that happens, which so few failures cannot show. "

@@ -7,16 +7,18 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from jbench._runs.imported.rows import Run
+from jbench._runs.imported.rows import ImportedRun
 from jbench._runs.imported.trackers import UNFINISHED
-from jbench._runs.tuning import Allowance, Config, lr_of
+from jbench._runs.tuning import Config, PossibleGain, lr_of
 from jbench._spec.signature import identity_of, without_lr
 from jbench._stats import tuning_curve
 from jbench._stats.paired import rank
 from jbench._stats.tuning_curve import Errors, TuningCurve
 
 
-def of(runs: Sequence[Run], chosen: Sequence[Config], sign: int, is_by_seed: bool) -> Allowance | None:
+def of(
+    runs: Sequence[ImportedRun], chosen: Sequence[Config], sign: int, is_by_seed: bool
+) -> PossibleGain | None:
     """`chosen` has each sample's configuration."""
     if not all(map(lr_of, chosen)):
         return None
@@ -28,15 +30,15 @@ def of(runs: Sequence[Run], chosen: Sequence[Config], sign: int, is_by_seed: boo
         by_seed[(run.repeat, run.seed) if is_by_seed else run.row] = error
     commonest = statistics.mode(identity_of(without_lr(config)) for config in chosen)
     if len(by_setting[commonest]) < 3 and len(by_setting) > 1:  # the settings came with their own rates
-        return Allowance.of(tuning_curve.pooled(list(by_setting.values())))
+        return PossibleGain.of(tuning_curve.pooled(list(by_setting.values())))
     curve, least_error = _curve(by_setting.pop(commonest))
-    found = [Allowance.of(curve)]
+    found = [PossibleGain.of(curve)]
     for other, error in map(_curve, by_setting.values()):
-        found.append(Allowance.of_other_setting(other, error - least_error))
-    return max(found, key=lambda allowance: allowance.bound)
+        found.append(PossibleGain.of_other_setting(other, error - least_error))
+    return max(found, key=lambda possible_gain: possible_gain.bound)
 
 
-def _scores(runs: Sequence[Run]) -> np.ndarray:
+def _scores(runs: Sequence[ImportedRun]) -> np.ndarray:
     """In the units of the test score, against which a gain is held. Validation may use another metric."""
     val, test = np.array([(run.val, run.test) for run in runs], float).T
     has_both = np.isfinite(val) & np.isfinite(test)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from jbench._evidence import divergence
 from jbench._evidence.evidence import Evidence
-from jbench._runs.logs import VALIDATION, series_of
+from jbench._runs.series import VALIDATION, series_of
 from jbench._views.axes import ARM_COLOURS, diverged, drawable, finish
 from jbench._views.figures import LOGS, Panel, label
 
