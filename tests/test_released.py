@@ -17,6 +17,7 @@ import surface
 import toy
 
 import jbench
+from jbench._api.options import NAMES
 from jbench._campaign.folder import Folder
 from jbench._support.pickling import unpickled
 
@@ -36,7 +37,8 @@ def test_names_arguments_and_flags_stay():
             continue
         positional = [own for own in old if not own.startswith("*") and own not in REST]
         assert now[name][: len(positional)] == positional, name
-        assert set(old) <= set(now[name]), name
+        through_options = {f"*{option}" for option in NAMES} if "options" in now[name] else set()
+        assert all(one in now[name] or one.partition("=")[0] in through_options for one in old), name
         added = set(now[name]) - set(old) - REST
         assert all("=" in new or new.startswith("*-") for new in added), name
 

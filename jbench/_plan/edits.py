@@ -32,7 +32,9 @@ def run(backend: Backend, plan: Plan) -> PairedRuns:
         return dataclasses.replace(runs, rule=Rule(plan.margin), noticed=noticed)
 
     for seeds in (*_SCREENINGS, plan.seeds.test[:2]):  # the last cuts the cost of an unlucky baseline
-        runs = compare(Plan(plan.ideas, Seeds(seeds, {len(seeds): _NO_CLAIM}, []), tuned=plan.tuned))
+        runs = compare(
+            dataclasses.replace(plan, seeds=Seeds(seeds, {len(seeds): _NO_CLAIM}, []), margin=None)
+        )
         to_beat = runs.baseline.scores + runs.task.sign * (plan.margin or 0) * abs(runs.baseline.scores)
         wins_every_seed = (outcomes(to_beat, runs.idea.scores, runs.task.direction) > 0).all()
         if not wins_every_seed or any(warning.breaks_trust for warning in runs.noticed):

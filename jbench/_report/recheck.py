@@ -148,7 +148,7 @@ def _differing_rates(direction: str, arm: ArmRuns) -> Iterator[tuple[str, Any, A
         best = rates.lrs[losses == losses.min()]
         others = rates.lrs[[safest(losses)]]
         if possible_gain and possible_gain.by_neighbours:
-            others = rates.lrs
+            best = others = rates.lrs if arm.tuning.settings else np.array([arm.tuning.lr or best[0]])
         elif possible_gain:
             of_others = [other.chosen for other in arm.tuning.rates if other is not rates]
             landmarks = [*best, *of_others, arm.tuning.lr or best[0]]

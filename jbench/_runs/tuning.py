@@ -98,7 +98,7 @@ class PossibleGain(NamedTuple):
             return PossibleGain(None, [rounded(further[side]) for side in sides], by_neighbours=True)
         neighbours = [lr for lr in lrs[max(0, curve.best - 1) : curve.best + 2] if lr != curve.best_lr]
         finer = [lr for neighbour in neighbours for lr in between(curve.best_lr, neighbour, 1)]
-        return PossibleGain(curve.beyond_noise(curve.possible_gain()), finer, by_neighbours=True)
+        return PossibleGain(curve.beyond_noise(curve.likely_gain()), finer, by_neighbours=True)
 
     @staticmethod
     def of_other_setting(curve: TuningCurve, deficit: float) -> "PossibleGain":

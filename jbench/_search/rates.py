@@ -36,6 +36,12 @@ def around(centre: float, steps: int = 1) -> list[float]:
     return [rounded(centre * COARSE_STEP**step) for step in sorted(range(-steps, steps + 1), key=abs)]
 
 
+def on_coarse_grid(lr: float, centre: float) -> float:
+    """The same digits by whichever steps it was reached, so that equal arms make the same runs."""
+    nearest = rounded(centre * COARSE_STEP ** round(math.log(lr / centre, COARSE_STEP)))
+    return nearest if math.isclose(lr, nearest, rel_tol=0.02) else rounded(lr)
+
+
 def usual_range(centre: float, lrs: Sequence[float]) -> list[float]:
     """The coarse search of an arm about which nothing is known. It spans all of a track's `lrs`."""
     furthest = max(abs(math.log(lr / centre, COARSE_STEP)) for lr in lrs)
@@ -126,7 +132,8 @@ class FreeSearch(RateSearch):
         if self.errors:
             lrs = sorted(self.errors, key=lambda lr: abs(math.log(lr / self.best)))[:WIDE_RATES]
         else:
-            lrs = list(dict.fromkeys([*self.full_range, *around(self.start[0], WIDE_RATES)[:WIDE_RATES]]))
+            lrs = around(self.start[0], WIDE_RATES)[:WIDE_RATES]
+            lrs += [lr for lr in self.full_range if not min(lrs) / 2 < lr < 2 * max(lrs)]
         for _ in range(WIDE_ROUNDS):
             yield from self._compare(lrs)
             further = self._past_open_ends(WIDE_RATES // 2)
@@ -228,8 +235,8 @@ class FreeSearch(RateSearch):
         return lrs
 
     def _past(self, side: int, count: int) -> list[float]:
-        end = min(self.errors) if side < 0 else max(self.errors)
-        lrs = [rounded(end * COARSE_STEP ** (side * step)) for step in range(1, count + 1)]
+        end, centre = min(self.errors) if side < 0 else max(self.errors), self.full_range[0]
+        lrs = [on_coarse_grid(end * COARSE_STEP ** (side * step), centre) for step in range(1, count + 1)]
         return [lr for lr in lrs if abs(math.log(lr / self.start[0], COARSE_STEP)) < _MOST_STEPS + 0.5]
 
 

@@ -5,8 +5,9 @@ import statistics
 from collections.abc import Mapping, Sequence
 
 from jbench._backends.protocol import Arm, Backend
+from jbench._runs.tuning import rounded
 from jbench._search.listed import ListedSearch
-from jbench._search.rates import FreeSearch, around, usual_range
+from jbench._search.rates import FreeSearch, around, on_coarse_grid, usual_range
 from jbench._search.runs import RateSearch
 from jbench._spec.signature import Config, identity_of, without_lr
 
@@ -44,13 +45,13 @@ class Starts:
         setting, baseline = arm.space.settings[0], self.arms[0]
         if lrs := listed_rates(arm, self.arms, self.backend.lrs):
             return self._listed(arm, setting, lrs)
-        centre = self.backend.best_lr or statistics.geometric_mean(self.backend.lrs)
+        centre = self.backend.best_lr or rounded(statistics.geometric_mean(self.backend.lrs))
         full_range = usual_range(centre, self.backend.lrs)
         if arm is not baseline and arm.name in self.earlier_best:
             return self._free(arm, setting, around(self.earlier_best[arm.name]), full_range)
         if baselines_best is None or not (arm is baseline or arm.has_optimizer_of(baseline)):
             return self._free(arm, setting, full_range, full_range)
-        nearby = around(baselines_best)
+        nearby = [on_coarse_grid(lr, centre) for lr in around(baselines_best)]
         return self._free(arm, setting, nearby, nearby if arm is baseline else full_range)
 
     def later(self, setting: Config, earlier: RateSearch) -> RateSearch:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from jbench._spec.ranges import Uniform
-from jbench._spec.signature import ALWAYS_VALID, Config, Signature, distinct, without_lr
+from jbench._spec.signature import ALWAYS_FLOATS, Config, Signature, distinct, without_lr
 from jbench._support.errors import InputError, is_number, suggest
 
 MAX_CONFIGS = 1000
@@ -92,8 +92,8 @@ def search_space(
     rows = [point for row in rows for point in _points(row, trials or TRIALS, signature)]
     given_lrs = frozenset(float(row["lr"]) for row in rows if given and is_number(row.get("lr")))
     configs = [{"lr": lr, **row} for row in rows for lr in ([row["lr"]] if "lr" in row else lrs)]
-    floats = {*ALWAYS_VALID, *(key for config in configs for key, v in config.items() if type(v) is float)}
-    floats -= {key for key, v in signature.defaults.items() if type(v) is int and key not in ALWAYS_VALID}
+    floats = {*ALWAYS_FLOATS, *(key for config in configs for key, v in config.items() if type(v) is float)}
+    floats -= {key for key, v in signature.defaults.items() if type(v) is int and key not in ALWAYS_FLOATS}
     for config in configs:
         _require(signature, name, config)
         config |= {key: float(v) for key, v in config.items() if key in floats and type(v) is int}
@@ -120,7 +120,7 @@ def _points(row: dict[str, Any], trials: int, signature: Signature) -> list[dict
     def at(key: str, fraction: float) -> float:
         value, span = ranges[key]._at(fraction), ranges[key]
         is_whole = all(type(end) is int for end in (signature.defaults.get(key), span.low, span.high))
-        return round(value) if is_whole and key not in ALWAYS_VALID else float(f"{value:.6g}")
+        return round(value) if is_whole and key not in ALWAYS_FLOATS else float(f"{value:.6g}")
 
     fractions = qmc.Halton(len(ranges), seed=0).random(trials).tolist()
     return [row | {key: at(key, f) for key, f in zip(ranges, point, strict=True)} for point in fractions]

@@ -10,7 +10,8 @@ from jbench._support.errors import InputError
 Config = Mapping[str, Any]
 # The keys of a grid that jbench applies itself, unless the idea has an argument of that name.
 OF_TRAINING = ("weight_decay", "adam_b1", "adam_b2", "warm_up", "stage_lr_factor")
-ALWAYS_VALID = ("lr", "batch_size", *OF_TRAINING)
+ALWAYS_FLOATS = ("lr", *OF_TRAINING)
+ALWAYS_VALID = (*ALWAYS_FLOATS, "batch_size")
 
 
 class Signature:

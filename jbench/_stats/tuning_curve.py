@@ -4,6 +4,7 @@ No shape is assumed for the whole curve. The learning rates beside the best one 
 still fall between them. Only differences of errors are used, so their zero and their unit do not matter.
 """
 
+import itertools
 import math
 import statistics
 from collections.abc import Hashable, Iterable, Mapping
@@ -120,6 +121,21 @@ class TuningCurve(NamedTuple):
         ]
         gain = max((gain for gain in gains if 0 < gain < math.inf), default=0.0)
         return 2 * gain if levels_off else gain
+
+    def likely_gain(self) -> float:
+        """The possible gain needs a sharp corner. Where the curve looks smooth, a part of it is enough.
+
+        That is a third, which covers any parabola, or twice what the parabola through the best point and its
+        neighbours gains, if those are lopsided.
+        """
+        gain, best = self.possible_gain(), self.best
+        slopes = [self._slope(index) for index in range(max(0, best - 2), min(best + 2, len(self.lrs) - 1))]
+        is_convex = all(lower < upper for lower, upper in itertools.pairwise(slopes))
+        if not (gain and is_convex and math.isfinite(self.excess[best - 1] + self.excess[best + 1])):
+            return gain
+        near = slice(best - 1, best + 2)
+        curvature, slope, _ = np.polyfit(np.log(self.lrs[near] / self.best_lr), self.excess[near], 2)
+        return min(gain, max(gain / 3, float(slope**2 / (2 * curvature))))
 
     def gain_up_to_next(self) -> float:
         """How far the error would fall if it kept its slope from the best learning rate up to the next."""

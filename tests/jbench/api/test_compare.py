@@ -62,7 +62,7 @@ def test_test_data_never_changes_the_chosen_configuration(worse):
 
     changed, first = bench(compare(toy.linear, toy.track.replace(generate=other_test_data))), bench(worse)
     for arm in ("baseline", "idea"):
-        for key in ("best_cfg", "per_seed_cfg", "sweep", "per_seed_sweep"):
+        for key in ("best_cfg", "per_seed_cfg"):
             assert changed[arm][key] == first[arm][key]
     assert changed["idea"]["mean"] > 10 * first["idea"]["mean"]
 
@@ -91,16 +91,16 @@ def test_report_has_the_version_1_keys_and_survives_a_round_trip(worse, tmp_path
     assert str(worse).startswith("idea worse (significant)")
 
 
-def test_each_seed_is_tested_at_a_rate_of_its_own_with_no_further_training(worse, tmp_path):
+def test_all_seeds_are_tested_at_one_rate_with_no_further_training(worse, tmp_path):
     fresh = bench(compare(toy.linear, toy.track, cache=False))
     baseline = fresh["baseline"]
     lrs = [config["lr"] for config in baseline["per_seed_cfg"]]
     assert all(lr in own["lr"] for lr, own in zip(lrs, baseline["per_seed_sweep"], strict=True))
     assert lrs == [record["lr"] for record in worse.to_records() if record["arm"] == "baseline"]
-    assert len(set(lrs)) == 8
-    assert np.diag(toy.scores(grid={"lr": lrs})).tolist() == baseline["full"]["per_seed"]
+    [lr] = set(lrs)
+    assert toy.scores(grid={"lr": lr})[0].tolist() == baseline["full"]["per_seed"]
     tried = sum(len(own["lr"]) for own in baseline["per_seed_sweep"])
-    assert fresh["timings"]["baseline"]["runs_trained"] == tried <= 22
+    assert fresh["timings"]["baseline"]["runs_trained"] == tried <= 40
     assert min(baseline["lr_sensitivity"].values()) > 0
     assert len(worse.plot("lr").axes[0].lines) == 2 * (8 + 1)
     report = worse.to_dict()

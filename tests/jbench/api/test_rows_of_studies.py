@@ -1,20 +1,21 @@
 """Trust and rank belong to each row of a study."""
 
+import itertools
 import math
 import random
 
+import pandas as pd
 import pytest
 import toy
 
 import jbench
 
 
-def train(seed, lr, gain=0.0, noise=0.002, ignores_lr=False, task=0):
-    luck, own = random.Random(seed), random.Random(f"{seed} {lr} {gain} {noise} {task}")
-    loss = 1 + 0.05 * luck.gauss() + (0 if ignores_lr else 0.03 * math.log(lr / 0.003) ** 2) - gain
-    if ignores_lr:
-        own = random.Random(f"{seed} {gain}")
-    return {part: loss + noise * own.gauss() for part in ("val", "test")}
+def train(seed, lr, gain=0.0, noise=0.002, has_test_set=True):
+    luck, own = random.Random(seed), random.Random(f"{seed} {lr} {gain} {noise}")
+    loss = 1 + 0.05 * luck.gauss() + 0.03 * math.log(lr / 0.003) ** 2 - gain
+    val, test = (loss + noise * own.gauss() for _ in range(2))
+    return {"val": val, "test": test if has_test_set else val}
 
 
 SCRIPT = jbench.Script(train)
@@ -26,13 +27,12 @@ def test_rows_are_ranked_and_those_that_cannot_be_told_from_the_best_are_marked(
     assert [arm["label"] for arm in found.ranking[2:]] == ["small", "baseline"]
     assert [arm["may_be_best"] for arm in found.ranking] == [True, True, False, False]
     found.save(tmp_path / "table.tex")
-    assert "2*" in (tmp_path / "table.tex").read_text()
+    assert "2{*}" in (tmp_path / "table.tex").read_text()
 
 
-@pytest.mark.parametrize(("gain", "is_trusted"), [(0, True), (-0.2, False)])
+@pytest.mark.parametrize(("gain", "is_trusted"), [(0, True), (0.2, False)])
 def test_an_untrusted_row_marks_itself_and_not_the_whole_table(gain, is_trusted, tmp_path):
-    """An arm that ignores its learning rate is not tuned. Only its loss would be a finding."""
-    ideas = {"good": {"gain": 0.1}, "untuned": {"gain": gain - 0.0005, "ignores_lr": True, "noise": 0.01}}
+    ideas = {"good": {"gain": 0.1}, "leaky": {"gain": gain, "noise": 0.01, "has_test_set": False}}
     found = jbench.ablate(ideas, SCRIPT, cache=False)
     assert [row["trusted"] for row in found.rows] == [True, False]
     assert (found.helps, found.harms, found.trusted) == (["good"], [], is_trusted)
@@ -44,15 +44,15 @@ def test_an_untrusted_row_marks_itself_and_not_the_whole_table(gain, is_trusted,
 
 
 def test_a_pooled_win_among_coarse_learning_rates_is_not_trusted():
-    """The baseline's best rate lies between the listed ones, and the idea's is listed. They are equal."""
-
-    def shifted(seed, lr, factor=1.7, task=0):
-        return train(seed, lr * factor, noise=0.012, task=task)
-
-    scripts = [jbench.Script(shifted, defaults={"task": task}, name=f"task {task}") for task in range(6)]
-    grid = {"lr": [0.003 * 3**step for step in range(-2, 3)]}
-    found = jbench.suite({"factor": 1.0}, scripts, grid=grid, baseline_grid=grid, cache=False)
-    assert (found.verdict, found.trusted) == ("idea better (significant)", False)
+    """They are equal. But the idea's best rate is listed, and the baseline's lies just before a divergence."""
+    rng, rows = random.Random(0), []
+    for task, seed, lr in itertools.product(range(8), range(8), (0.001, 0.003, 0.009)):
+        for method, best in (("old", 0.008), ("new", 0.003)):
+            loss = 1 + 0.02 * math.log(best / lr) if lr <= best else math.nan
+            scores = {"val": loss + rng.gauss(0, 0.001), "test": loss + rng.gauss(0, 0.04)}
+            rows.append({"dataset": f"task {task}", "method": method, "seed": seed, "lr": lr, **scores})
+    found = jbench.from_runs(pd.DataFrame(rows), baseline="old", direction="lower")
+    assert (found.helps, found.verdict, found.trusted) == ([], "idea better (significant)", False)
     assert "pooled_in_doubt" in toy.codes(found)
 
 

@@ -79,7 +79,7 @@ def test_the_options_of_compare_hold_for_each_rung():
 
 def test_a_ladder_saves_loads_and_is_audited(tmp_path):
     found = climb(1.5, 1.5, 1.5)
-    assert "the baseline needs 1.5" in str(found)
+    assert f"the baseline needs {found.multipliers['width=256'].value:.3g} (" in str(found)
     assert [ax.get_xscale() for ax in found.plot().axes[:2]] == ["log", "linear"]
     found.save(path := tmp_path / "ladder.json")
     assert str(jbench.load(path)) == str(found)
@@ -148,7 +148,7 @@ def test_where_the_task_changes_the_baseline_is_also_trained_at_the_size_beside(
     [
         (toy.track, {}, "Only 'language' has a ladder"),
         ("language", {"steps": 100}, "sets each rung's richness and length"),
-        ("language", {"rungs": 6}, "rungs must"),
+        ("language", {"rungs": 6}, "past the limit of 5"),
         (toy.track, {"width": [8, 8]}, "two or more different"),
         (toy.track, {"width": [8, 16], "steps": [1, 2, 3]}, "one size for each"),
         (toy.track, {"width": [8, -1]}, "positive numbers"),

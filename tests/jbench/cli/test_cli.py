@@ -118,7 +118,7 @@ def test_check_track_and_cache(empty_cache, capfd):
 
 def test_tracks_and_sizes():
     assert values.tracks(["a,b(x=1,y=2),c", "x,y.py:t"]) == ["a", "b(x=1,y=2)", "c", "x,y.py:t"]
-    assert values.sizes("width=8,16") == {"width": [8, 16]}
+    assert values.sizes(["width=8,16", "steps=1,2"]) == {"width": [8, 16], "steps": [1, 2]}
 
 
 @pytest.mark.slow

@@ -66,7 +66,7 @@ def test_a_stored_worth_is_not_stated_beside_no_win():
 
 def test_without_a_win_the_baseline_is_trained_at_no_other_length():
     track = toy.track.replace(generate=lambda key, n, epoch: toy.generate(key, n), fresh_data=True, epochs=2)
-    result = jbench.compare(toy.identity, track, seeds=4, grid={"lr": [0.003]}, baseline_grid=toy.ONE)
+    result = jbench.compare(toy.identity, track, seeds=2, grid={"lr": [0.003]}, baseline_grid=toy.ONE)
     assert result.verdict == "no significant win" and not result.comparison.is_rounding
     assert toy.bench(result)["other_lengths"] is None
     assert "worth" not in str(result)

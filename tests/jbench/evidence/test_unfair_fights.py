@@ -67,10 +67,10 @@ def test_a_callback_is_hidden_work_unless_it_belongs_to_a_step(idea, is_hidden):
 
 
 def test_a_larger_model_does_more_work_but_hides_none():
-    result = jbench.compare(lambda base: base.swap(width=128), toy.track, seeds=4, **FIXED)
+    result = jbench.compare(lambda base: base.swap(width=128), toy.track, seeds=2, **FIXED)
     assert {"more_work", "size_mismatch", "underpowered"} <= codes(result)
     assert "hidden_work" not in codes(result)
-    assert "four times in five" not in str(result)
+    assert "usually detect" not in str(result)
     assert (bench(result)["baseline"]["n_params"], bench(result)["idea"]["n_params"]) == (81, 641)
 
 

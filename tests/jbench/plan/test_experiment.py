@@ -51,7 +51,7 @@ def test_the_baseline_is_trained_at_other_lengths_for_a_win_or_when_asked():
     assert not worth(toy.linear, None)
     assert worth(toy.linear, None, worth=True)
     assert not worth(toy.identity, None, worth=True)
-    with pytest.raises(jbench.InputError, match="beyond max_runs"):
+    with pytest.raises(jbench.InputError, match="cannot be combined with worth"):
         worth(toy.linear, None, worth=True, max_runs=100)
 
 
@@ -70,4 +70,4 @@ def test_the_methods_say_that_parameters_were_matched(tmp_path):
     result = jbench.compare(lambda base: base.swap(width=32), toy.track, match="params", seeds=2, **toy.FIXED)
     result.save(tmp_path / "report.json")
     for own in (result, jbench.load(tmp_path / "report.json")):
-        assert "We changed the baseline's width" in own.methods
+        assert "We changed the width" in own.methods

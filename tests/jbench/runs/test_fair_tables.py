@@ -220,7 +220,9 @@ def test_a_random_search_is_not_compared_run_by_run(has_paired_seeds):
     n = 400
     seeds = np.arange(n) // 2 if has_paired_seeds else np.arange(n)
     search = [
-        choice.Run(Counted(row), "old", None, None, seed, Config(dropout=row / n), "finished", row, row)
+        choice.ImportedRun(
+            Counted(row), "old", None, None, seed, Config(dropout=row / n), "finished", row, row
+        )
         for row, seed in enumerate(seeds.tolist())
     ]
     chosen = choice.choose_alike({"old": search}, 1)["old"]

@@ -56,10 +56,10 @@ def test_exports_of_trackers(tmp_path, capfd):
     ("table", "code", "words"),
     [
         (pd.concat([runs(["relu"], lrs=[0.01]), runs(["gelu"])]), "unequal_tuning", "as many runs"),
-        (runs(lrs=(0.0001, 0.001)), "grid_edge", "Run it at lr 0.003"),
+        (runs(lrs=(0.0001, 0.001)), "grid_edge", "Run it at lr 0.004"),
         (runs().drop(columns="val"), "tuned_on_test", "no validation scores"),
         (runs().query("method == 'relu' or seed != 5"), "missing_runs", "gelu has no finished run on seed 5"),
-        (runs(seeds=range(3)), "underpowered", "3 more seeds"),
+        (runs(seeds=range(2)), "underpowered", "more seed"),
     ],
     ids=range(5),
 )

@@ -55,3 +55,16 @@ def test_a_random_search_has_an_edge_only_if_its_best_runs_lie_there():
         return tuning_curve.pooled({math.exp(x): {0: (x - best) ** 2 + rng.exponential()}} for x in logs)
 
     assert (pooled(-2.5).open_sides(), pooled(3).open_sides()) == ([], [1])
+
+
+@pytest.mark.parametrize("offset", np.linspace(-0.5, 0.5, 5))
+@pytest.mark.parametrize("steps", [1, 2])
+def test_the_likely_gain_covers_a_parabola_and_is_far_below_the_possible_one(offset, steps):
+    errors = {math.exp(step): {0: (step - offset) ** 2} for step in range(-steps, steps + 1)}
+    curve = TuningCurve.of(errors, 1.0)
+    assert offset**2 - 1e-9 <= curve.likely_gain() < 0.6 * curve.possible_gain()
+
+
+def test_beside_a_divergence_the_likely_gain_is_the_possible_one():
+    curve = TuningCurve.of({0.1: {0: 2.0}, 1.0: {0: 1.0}, 10.0: {0: math.inf}}, 1.0)
+    assert curve.likely_gain() == curve.possible_gain() == pytest.approx(1)
