@@ -1,6 +1,6 @@
 """How small a gain each general track shows, and how strong its baseline is: the tables in its docs.
 
-    python benchmarks/tracks.py [gains] [units] [controls] [tricks] [lrs] [--tracks TRACK ...]
+    python benchmarks/tracks.py [gains] [units] [controls] [tricks] [lrs] [contract] [--tracks TRACK ...]
 
 Every arm is tuned as any idea is. The seeds start at 100, so none of them was used to design a track.
 The trick is the one that `challenge=True` would choose on pilot seeds.
@@ -86,12 +86,19 @@ def lrs(backend: JaxBackend, baseline: TrackArm) -> list[str]:
     return [str(statistics.median_low(best)), f"{tried[0]} to {tried[-1]}"]
 
 
+def contract(backend: JaxBackend, baseline: TrackArm) -> list[str]:
+    """With the whole training, so it shows that the baseline learns."""
+    outcome = jbench.check_track(backend.track)
+    return ["yes" if outcome.ok else "**no**", outcome.items[-1][2]]
+
+
 PARTS = {
     gains: ["baseline", "floor", f"{LONGER} times the training", "8 seeds find that", "the rate × 0.6"],
     units: ["Lion with its rate × 5"],
     controls: ["control", "its effect", "baseline", "classical model"],
     tricks: ["best trick", "its effect", "its worth"],
     lrs: ["best learning rate", "of those from"],
+    contract: ["passes `check_track`", "the baseline"],
 }
 
 

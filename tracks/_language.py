@@ -118,7 +118,7 @@ def spoken(key: jax.Array, n: int, rules: Grammar, size: Size, distance: int) ->
     return jnp.concatenate([opening, words]).T, mixed.swapaxes(0, 1)
 
 
-def generate(key: jax.Array, n: int, epoch: Any, size: Size, distance: int) -> tuple[jax.Array, Any]:
+def generate(key: jax.Array, n: int, epoch: Any = 0, *, size: Size, distance: int) -> tuple[jax.Array, Any]:
     task, examples = _shared.task_and_examples(key, epoch)
     text, _ = spoken(examples, n, grammar(task, size), size, distance)
     return text[:, :-1], _shared.at_the_end(text[:, -size.targets :], text.shape[1] - 1)

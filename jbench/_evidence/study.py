@@ -14,7 +14,6 @@ from jbench._stats import multiple, pooled, trend
 from jbench._stats.paired import ALPHA, BETTER, NO_WIN, WORSE, PairedTest, outcomes, rank
 from jbench._stats.pooled import Pooled
 from jbench._stats.trend import Rung, Trend
-from jbench._support.names import listed
 from jbench._support.seeding import permutation
 
 BASELINE = "baseline"
@@ -163,7 +162,7 @@ class StudyEvidence:
 
     @functools.cached_property
     def pooled(self) -> Pooled:
-        return self._pool(self.rows)
+        return _pool([_votes(row, found, {}) for row, found in zip(self.rows, self.corrected, strict=True)])
 
     @functools.cached_property
     def rungs(self) -> list[Rung]:
@@ -188,35 +187,35 @@ class StudyEvidence:
         highest = StudyEvidence(self.kind, self.rows[-2:])
         return len(highest.where(WORSE)) == 2 and not (highest.trend and highest.trend.direction > 0)
 
-    def _pool(self, rows: Sequence[Row]) -> Pooled:
-        corrected = {row.label: found for row, found in zip(self.rows, self.corrected, strict=True)}
-        votes = [_votes(row, corrected[row.label]) for row in rows]
-        seeds = list(dict.fromkeys(seed for of_row in votes for seed in of_row))
-        return pooled.of(np.array([[of_row.get(seed, np.nan) for seed in seeds] for of_row in votes]))
-
     def _pooled_warnings(self) -> list[ResultWarning]:
-        """A pooled verdict must stand without the rows that are not trusted, or whose loser is undertuned."""
+        """A pooled verdict must stand on the trusted rows, with the loser tuned as well as it could be."""
         if self.kind != "suite" or self.pooled.verdict == NO_WIN:
             return []
         loser = "baseline" if self.pooled.verdict == BETTER else "idea"
-        sound = [row for row in self.rows if row.is_trusted and not _may_catch_up(row.evidence, loser)]
-        if sound and self._pool(sound).verdict == self.pooled.verdict:
+        votes = [
+            _votes(row, corrected, {loser: gain})
+            for row, corrected in zip(self.rows, self.corrected, strict=True)
+            if row.is_trusted and (gain := _gain_between_listed_rates(row.evidence, loser)) < np.inf
+        ]
+        if votes and _pool(votes).verdict == self.pooled.verdict:
             return []
-        others = [row.label for row in self.rows if row.label not in {kept.label for kept in sound}]
         message = (
-            f"The pooled verdict rests on {listed(others)}, where the comparison is not trusted, or the "
-            f"{loser}'s learning rates are too far apart. Mend their warnings, or try finer learning rates."
+            f"The pooled verdict rests on rows that are not trusted, or on too few of the {loser}'s learning "
+            "rates. Mend the rows' warnings, or try finer learning rates."
         )
         return [ResultWarning("pooled_in_doubt", message, True)]
 
 
-def _may_catch_up(evidence: Evidence, role: str) -> bool:
-    """Whether a learning rate between those listed could undo an arm's loss. A search would have tried it."""
-    tuning, gap = getattr(evidence, role).tuning, abs(evidence.test.delta_mean or np.inf)
-    possible_gain = tuning.possible_gain
-    return bool(
-        not tuning.rates and possible_gain and possible_gain.by_neighbours and possible_gain.exceeds(gap)
-    )
+def _gain_between_listed_rates(evidence: Evidence, role: str) -> float:
+    """It is 0 after a search, which refines a study's arms for the pooled verdict."""
+    tuning = getattr(evidence, role).tuning
+    is_listed = not tuning.rates and tuning.possible_gain and tuning.possible_gain.by_neighbours
+    return tuning.possible_gain.bound if is_listed else 0.0
+
+
+def _pool(votes: Sequence[Mapping[int, float]]) -> Pooled:
+    seeds = list(dict.fromkeys(seed for of_row in votes for seed in of_row))
+    return pooled.of(np.array([[of_row.get(seed, np.nan) for seed in seeds] for of_row in votes]))
 
 
 def reuses_rows(test: PairedTest) -> bool:
@@ -226,10 +225,14 @@ def reuses_rows(test: PairedTest) -> bool:
     return shared is not None and not (is_disjoint and len(set(shared.folds or ())) == test.n_pairs)
 
 
-def _votes(row: Row, corrected: Corrected) -> dict[int, float]:
-    """By the idea's seed. Runs that are not paired are paired at random, whatever their order in a table."""
+def _votes(row: Row, corrected: Corrected, gains: Mapping[str, float]) -> dict[int, float]:
+    """By the idea's seed. Runs that are not paired are paired at random, whatever their order in a table.
+
+    An arm's scores are first improved by its entry in `gains`.
+    """
     evidence = row.evidence
-    baseline, idea, seeds = evidence.baseline.scores, evidence.idea.scores, list(evidence.protocol.seeds)
+    baseline, idea = (arm.scores - evidence.task.sign * gains.get(arm.role, 0) for arm in evidence.arms)
+    seeds = list(evidence.protocol.seeds)
     if not corrected.test.is_paired:
         n = min(len(baseline), len(idea))
         first, second = (permutation(0, arm.role, len(arm.scores))[:n] for arm in evidence.arms)

@@ -139,7 +139,7 @@ def _differing(report: Report, evidence: Evidence) -> Iterator[tuple[str, Any, A
 def _differing_rates(direction: str, arm: ArmRuns) -> Iterator[tuple[str, Any, Any]]:
     """Each seed's learning rate must be one that the search behind the report could have chosen.
 
-    Today that is one which the seed has run. In jbench 0.4 it was near the seed's best or the other seeds'.
+    Today all seeds at one setting share it. In jbench 0.4 it was near the seed's best or the other seeds'.
     Before that each seed searched alone, and kept its best or the safest one that ties.
     """
     possible_gain = arm.tuning.possible_gain

@@ -119,7 +119,8 @@ def _points(row: dict[str, Any], trials: int, signature: Signature) -> list[dict
 
     def at(key: str, fraction: float) -> float:
         value, span = ranges[key]._at(fraction), ranges[key]
-        is_whole = all(type(end) is int for end in (signature.defaults.get(key), span.low, span.high))
+        default = 1 if key == "batch_size" else signature.defaults.get(key)
+        is_whole = all(type(end) is int for end in (default, span.low, span.high))
         return round(value) if is_whole and key not in ALWAYS_FLOATS else float(f"{value:.6g}")
 
     fractions = qmc.Halton(len(ranges), seed=0).random(trials).tolist()

@@ -127,7 +127,7 @@ def test_every_program_is_pure_and_lowers_vmapped_for_cuda_and_tpu(idea, track, 
             arm = bench.arm("idea", idea)
             arm.prepare(arm.space.configs)
             pipeline = arm.pipeline(arm.space.configs[0])
-            wanted = [pipeline.test, pipeline.checks, pipeline.secondary]
+            wanted = [pipeline.test, pipeline.checks, pipeline.all_scores]
             run = Run(0, {**arm.space.configs[0], "epoch": 0})
             return {stage.key(run): stage for end in wanted if end for stage in end.missing(run)}
 

@@ -208,7 +208,7 @@ def test_checks_of_every_kind():
     assert result.mechanism_ok == 0
 
 
-@pytest.mark.parametrize(("seeds", "ok", "system"), [(8, 1, "partial"), (4, None, "failed")])
+@pytest.mark.parametrize(("seeds", "ok", "system"), [(8, 1, "partial"), (2, None, "failed")])
 @pytest.mark.slow
 def test_a_confirmed_mechanism_without_a_win_is_partial(seeds, ok, system):
     check = Check("norm", lambda t: optax.tree.norm(t.params), vs_baseline="lower")

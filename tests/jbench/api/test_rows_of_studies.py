@@ -11,11 +11,11 @@ import toy
 import jbench
 
 
-def train(seed, lr, gain=0.0, noise=0.002, has_test_set=True):
+def train(seed, lr, gain=0.0, noise=0.002, uses_seed=True):
+    seed = seed if uses_seed else 0
     luck, own = random.Random(seed), random.Random(f"{seed} {lr} {gain} {noise}")
     loss = 1 + 0.05 * luck.gauss() + 0.03 * math.log(lr / 0.003) ** 2 - gain
-    val, test = (loss + noise * own.gauss() for _ in range(2))
-    return {"val": val, "test": test if has_test_set else val}
+    return {part: loss + noise * own.gauss() for part in ("val", "test")}
 
 
 SCRIPT = jbench.Script(train)
@@ -32,7 +32,7 @@ def test_rows_are_ranked_and_those_that_cannot_be_told_from_the_best_are_marked(
 
 @pytest.mark.parametrize(("gain", "is_trusted"), [(0, True), (0.2, False)])
 def test_an_untrusted_row_marks_itself_and_not_the_whole_table(gain, is_trusted, tmp_path):
-    ideas = {"good": {"gain": 0.1}, "leaky": {"gain": gain, "noise": 0.01, "has_test_set": False}}
+    ideas = {"good": {"gain": 0.1}, "seedless": {"gain": gain, "uses_seed": False}}
     found = jbench.ablate(ideas, SCRIPT, cache=False)
     assert [row["trusted"] for row in found.rows] == [True, False]
     assert (found.helps, found.harms, found.trusted) == (["good"], [], is_trusted)
@@ -44,9 +44,9 @@ def test_an_untrusted_row_marks_itself_and_not_the_whole_table(gain, is_trusted,
 
 
 def test_a_pooled_win_among_coarse_learning_rates_is_not_trusted():
-    """They are equal. But the idea's best rate is listed, and the baseline's lies just before a divergence."""
+    """They are equal, but only the idea's best learning rate is listed."""
     rng, rows = random.Random(0), []
-    for task, seed, lr in itertools.product(range(8), range(8), (0.001, 0.003, 0.009)):
+    for task, seed, lr in itertools.product(range(30), range(8), (0.001, 0.003, 0.009)):
         for method, best in (("old", 0.008), ("new", 0.003)):
             loss = 1 + 0.02 * math.log(best / lr) if lr <= best else math.nan
             scores = {"val": loss + rng.gauss(0, 0.001), "test": loss + rng.gauss(0, 0.04)}

@@ -65,7 +65,8 @@ def test_later_ideas_build_on_a_promoted_win(tmp_path):
     second = jbench.campaign(ideas, WEAK, out=out, **options)
     statuses = {row["idea"]: (row["status"], row["warnings"]) for row in second.to_records()}
     assert (statuses["again"], statuses["smaller"][0]) == (("no significant win", "no_change"), "worse")
-    assert second.results[0].to_records()[0]["score"] == first.results[0].to_records()[8]["score"]
+    promoted = second.results[0].to_records()[0]
+    assert promoted["score"] == toy.scores(toy.nonlinear, toy.weak_track, grid={"lr": promoted["lr"]})[0, 0]
 
     reports = [toy.bench(jbench.load(path)) for path in out.glob("promotions/*/[et]*.json")]
     seeds = [seed for report in reports for seed in report["stage2_protocol"]["paired_seeds"]]
@@ -134,7 +135,7 @@ def test_exit_codes(tmp_path, capfd):
     assert "Did you mean 'weak_track'" in json.loads(capfd.readouterr().out)["error"]["message"]
     assert not (tmp_path / "out").exists()
     assert main([*command, WEAK]) == 1
-    assert json.loads(capfd.readouterr().out)[0]["error"]["line"] == 3
+    assert json.loads(capfd.readouterr().out)["comparisons"][0]["error"]["line"] == 3
 
 
 STUCK = """

@@ -57,10 +57,8 @@ def test_a_rescaled_output_is_explained_by_a_trick():
         return x, 1000 * y
 
     track = toy.track.replace(generate=large, baseline=jbench.models.MLP(1, 16, 1, jnp.tanh), lrs=(0.1, 1))
-    rates = {"lr": [0.5, 2, 8, 32]}  # listed, since one seed's runs are too noisy here to scout by
-    result = jbench.compare(
-        lambda base: Loud(1, 16, 1, jnp.tanh), track, grid=rates, seeds=24, challenge=True
-    )
+    track = track.strengthened(1)  # at a constant learning rate, the scores are too noisy to show a tie
+    result = jbench.compare(lambda base: Loud(1, 16, 1, jnp.tanh), track, seeds=24, challenge=True)
     assert outcomes(result)["tricks"] == "explained"
     assert result.challenges[0].detail == "the baseline with output × 10"
 

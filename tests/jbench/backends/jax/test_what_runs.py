@@ -144,7 +144,8 @@ def test_an_idea_is_one_method_in_every_call(name, decay):
     def scores(result):
         return bench(result)["idea"]["per_seed"]
 
-    options, alone = {"seeds": 6}, jbench.compare(idea, DECAYING, seeds=6)
+    options = {"seeds": 6, "grid": toy.ONE, "baseline_grid": toy.ONE}
+    alone = jbench.compare(idea, DECAYING, **options)
     parts = jbench.ablate({"own": idea, "other": toy.penalty}, DECAYING, parts=True, **options)
     sizes = jbench.scale(idea, DECAYING, steps=[12, 24], **options)
     suite = jbench.suite(idea, [DECAYING, DECAYING.replace(name="again")], **options)
