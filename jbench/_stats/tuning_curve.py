@@ -123,16 +123,17 @@ class TuningCurve(NamedTuple):
         return 2 * gain if levels_off else gain
 
     def likely_gain(self) -> float:
-        """The possible gain needs a sharp corner. Where the curve looks smooth, a part of it is enough.
+        """The possible gain needs a sharp corner between two learning rates, and most curves have none.
 
-        That is a third, which covers any parabola, or twice what the parabola through the best point and its
-        neighbours gains, if those are lopsided.
+        A convex curve gets a third of it, which covers any parabola. If the neighbours are lopsided, it gets
+        twice what the parabola through them gains. Any other curve gets half, unless they are lopsided.
         """
         gain, best = self.possible_gain(), self.best
-        slopes = [self._slope(index) for index in range(max(0, best - 2), min(best + 2, len(self.lrs) - 1))]
-        is_convex = all(lower < upper for lower, upper in itertools.pairwise(slopes))
-        if not (gain and is_convex and math.isfinite(self.excess[best - 1] + self.excess[best + 1])):
+        if not gain or np.isinf(rises := self.excess[[best - 1, best + 1]]).any():
             return gain
+        slopes = [self._slope(index) for index in range(max(0, best - 2), min(best + 2, len(self.lrs) - 1))]
+        if any(lower >= upper for lower, upper in itertools.pairwise(slopes)):
+            return gain / 2 if 2 * rises.min() > rises.max() else gain
         near = slice(best - 1, best + 2)
         curvature, slope, _ = np.polyfit(np.log(self.lrs[near] / self.best_lr), self.excess[near], 2)
         return min(gain, max(gain / 3, float(slope**2 / (2 * curvature))))

@@ -4,7 +4,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import CancelledError
 
 import calls
@@ -221,14 +220,14 @@ def test_a_run_that_cannot_fit_is_refused_with_its_size():
 
 @pytest.mark.slow
 def test_programs_that_wait_on_xlas_pool_take_turns(monkeypatch):
-    running, most, real = [], [], program.Program.executable
+    both, real, is_locked = threading.Barrier(2, timeout=300), program.Program.executable, []
 
     def watched(self, width):
         def call(*arguments):
-            running.append(self)
-            most.append(sum(other.name == "train" for other in running))
-            time.sleep(0.2 * (self.name == "train"))
-            running.remove(self)
+            if self.name == "train":
+                is_locked.append(program._pool_waiters.locked())
+                if len(is_locked) <= 2 and not is_locked[0]:
+                    both.wait()
             return compiled(*arguments)
 
         compiled = real(self, width)
@@ -240,10 +239,10 @@ def test_programs_that_wait_on_xlas_pool_take_turns(monkeypatch):
 
     monkeypatch.setattr("jbench._backends.jax.engine.hardware.cores", lambda: 2)
     monkeypatch.setattr(program.Program, "executable", watched)
-    for idea, at_once in ((None, 2), (fft, 1)):
-        most.clear()
+    for idea in (None, fft):
+        is_locked.clear()
         scores(idea, seeds=16, epochs=1, cache=False)
-        assert max(most) == at_once
+        assert set(is_locked) == {idea is fft}
 
 
 def test_which_programs_wait_on_xlas_pool():
@@ -303,14 +302,13 @@ toy.scores(seeds=10_000, epochs=300)
 
 
 def test_a_long_run_hears_ctrl_c_between_its_calls(monkeypatch):
-    calls, stopped, real = [], threading.Event(), training.Training.compute
+    has_begun, stopped, real = threading.Event(), threading.Event(), training.Training.compute
 
     def advance(self, runs):
-        calls.append(runs)
+        has_begun.set()
 
     def interrupt(futures):
-        while not calls:
-            time.sleep(0.01)
+        has_begun.wait()
         raise KeyboardInterrupt
 
     def compute(*arguments):
