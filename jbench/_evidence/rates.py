@@ -17,8 +17,9 @@ def find(runs: PairedRuns) -> Iterator[ResultWarning]:
     for arm in runs.arms:
         if not (possible_gain := arm.tuning.possible_gain):
             continue
+        is_old = not possible_gain.by_neighbours
         room = room_for_tuning(
-            runs.test, arm.role, runs.baseline.mean, to_interval=not possible_gain.by_neighbours
+            runs.test, arm.role, runs.baseline.mean, to_interval=is_old, whole_margin=is_old
         )
         if possible_gain.gain is None:
             yield _at_edge(arm, _remedy(runs, arm, possible_gain), breaks_trust=room is not None)
@@ -27,7 +28,7 @@ def find(runs: PairedRuns) -> Iterator[ResultWarning]:
                 "the gap between the arms is" if possible_gain.by_neighbours else "the gap may be as small as"
             )
             if arm is not runs.loser:
-                limit = "the margin is"
+                limit = "the margin leaves"
             yield ResultWarning(
                 "coarse_tuning",
                 f"A better learning rate could improve the {arm.role}'s {runs.task.metric} by up to "
@@ -70,7 +71,7 @@ def _remedy(runs: PairedRuns, arm: ArmRuns, possible_gain: PossibleGain) -> str:
         return f"List lr {lrs} too, or leave lr out of the grids."
     if possible_gain.gain is None:
         return f"Raise any max_runs, or give the {runs.task.source} lrs near {lrs}."
-    return "Raise any max_runs, so that the search can finish."
+    return "The search had no runs left. Use more seeds, which gives it more, and raise any max_runs."
 
 
 def _at_edge(arm: ArmRuns, remedy: str, breaks_trust: bool) -> ResultWarning:

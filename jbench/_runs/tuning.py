@@ -47,7 +47,7 @@ class ConfigScores(NamedTuple):
 
 
 class RateScores(NamedTuple):
-    """The rates that one seed tried, in rising order, their validation scores, and the one it kept."""
+    """The rates that one seed tried, in rising order, their validation scores, and its tested one."""
 
     lrs: np.ndarray
     scores: np.ndarray
@@ -116,18 +116,26 @@ class PossibleGain(NamedTuple):
 
 
 def room_for_tuning(
-    test: PairedTest, role: str, baseline_mean: float | None, to_interval: bool = False
+    test: PairedTest,
+    role: str,
+    baseline_mean: float | None,
+    to_interval: bool = False,
+    whole_margin: bool = False,
 ) -> float | None:
     """How much the arm in this role could gain before the test's finding is gone. None if none rests on it.
 
     For the loser that is the gap between the arms' means, or with `to_interval` the interval's nearer end.
+    For a tie it is what the gap leaves of the margin. In jbench 0.4 it was the `whole_margin`.
     """
     rooms = []
     if test.verdict == (BETTER if role == "baseline" else WORSE):
         gap = math.inf if test.delta_mean is None else abs(test.delta_mean)
         rooms.append(min(map(abs, test.ci95)) if to_interval and test.ci95 else gap)
-    if test.equivalence and (test.equivalent or (test.non_inferior and role == "baseline")):
-        rooms.append(test.equivalence["margin"] * abs(baseline_mean or 0))
+    margin = test.equivalence["margin"] * abs(baseline_mean or 0) if test.equivalence else 0
+    if test.equivalent:
+        rooms.append(margin if whole_margin else margin - abs(test.delta_mean or 0))
+    elif test.non_inferior and role == "baseline" and (whole_margin or test.verdict != BETTER):
+        rooms.append(margin)
     return min(rooms, default=None)
 
 
@@ -170,7 +178,7 @@ class Tuning(NamedTuple):
 
     @property
     def n_tried(self) -> int:
-        """The configurations it chose among, apart from the rates that each seed tunes."""
+        """The configurations it chose among, apart from the learning rates of a search."""
         if self.effort:
             return self.effort.tried
         return max(1, len(self.settings)) if self.rates else len(self.tried)

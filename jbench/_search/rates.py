@@ -28,6 +28,7 @@ WIDE_RATES, WIDE_ROUNDS = 8, 4  # the learning rates in a wide round, and the mo
 _USUAL_STEPS, _MOST_STEPS = 3, 8  # of the coarse search, to either side
 _COARSE, _FIRST, _CLOSE = 1, 3, 6  # of every 8 seeds, those on which each stage compares learning rates
 _CLEAR_GAIN = 3  # standard errors: a smaller possible gain calls for more seeds, and not for finer steps
+_TOO_FEW_TO_SMOOTH = 3  # seeds, whose noise cannot be told from the curve's shape
 _RETRIES = 4  # each at half of the learning rate before
 
 
@@ -100,6 +101,7 @@ class FreeSearch(RateSearch):
         elif self.possible_gain().gain:
             yield from self._compare_closely(self._finer(1))
         yield from self._final_runs()
+        yield from self._retry_failures()
 
     def widen_before_losing(self) -> None:
         self._is_losing = True
@@ -112,7 +114,7 @@ class FreeSearch(RateSearch):
             for lr, by_seed in self.errors.items()
         }
         curve = TuningCurve.of(errors, self._best_on(self._choosing))
-        return curve.smoothed(len(choosing)) if len(choosing) > _FIRST else curve
+        return curve.smoothed(len(choosing)) if len(choosing) > _TOO_FEW_TO_SMOOTH else curve
 
     def possible_gain(self) -> PossibleGain:
         curve = self.curve()

@@ -175,3 +175,15 @@ def test_a_default_grid_loses_keys_that_a_wrapper_or_a_partial_settles():
     assert len(space(default=default).settings) == 2
     for wrapper in (lambda base: base, functools.partial(lambda base, k=0: base, k=7)):
         assert space(default=default, idea=wrapper).settings == [{}]
+
+
+def test_a_seed_that_fails_only_after_a_refinement_lowers_the_learning_rate_too():
+    """The last seed never chooses. It diverges past 0.0072, which the first refinement does not pass."""
+
+    def baseline(seed, config):
+        has_diverged = config["lr"] > (0.0072 if seed == 7 else 0.012)
+        return math.nan if has_diverged else 1 - 0.15 * math.log(config["lr"] / 0.012) + seed / 100
+
+    found, backend = curves.compared(baseline, lambda *run: curves.bowl(0.003)(*run) + run[0] / 90)
+    assert any(math.isnan(scores[0]) for (_, seed, _), scores in backend.runs.items() if seed == 7)
+    assert (found.baseline.diverged, found.baseline.tuning.lr <= 0.0072) == (0, True)

@@ -245,3 +245,11 @@ def test_settings_that_each_come_with_one_rate_share_a_curve():
     script = jbench.Script(against_a_bowl(lambda x, k: curves.CURVES["bowl"](x), 0, level=0.5))
     result = curves.compare(script, grid=grid, baseline_grid=grid)
     assert (result.verdict, result.trusted) == (BETTER, True)
+
+
+def test_a_margin_takes_no_trust_from_a_clear_win():
+    grid = {"lr": [0.003 * 3**step for step in range(-2, 3)]}
+    script = curves.script("bowl", "bowl", 0.8)[0]
+    result = curves.compare(script, grid=grid, baseline_grid=grid, margin=0.001)
+    assert result.to_dict()["bench_report"]["baseline"]["allowance"]["gain"] > 0.001
+    assert (result.verdict, result.trusted) == (BETTER, True)
