@@ -1,4 +1,4 @@
-"""Made-up scores of a ladder with the noise of `language`, for the error rates of a trend."""
+"""Made-up scores of a ladder with the noise and the slope of `language`'s, for the error rates of a trend."""
 
 from collections.abc import Sequence
 
@@ -8,9 +8,9 @@ from jbench._evidence.study import Corrected
 from jbench._stats import trend
 from jbench._stats.paired import judge
 
-FLOORS, COMPUTES = (1.758, 1.905, 2.098), (1, 4.6, 28)
-ABOVE_FLOOR, EXPONENT = 0.36, 0.25
-SEED_SD, RUN_SD = 0.06, 0.009  # in nats: what a seed's runs share, and what they do not
+FLOORS, COMPUTES = (1.758, 1.905, 2.098), (1, 5.2, 30)
+ABOVE_FLOOR, EXPONENT = 0.35, 0.4
+SEED_SD, RUN_SD = 0.06, 0.015  # in nats: what a seed's runs share, and what they do not
 N_SEEDS = 8
 MULTIPLIERS = {
     "1 on each rung: no gain": (1, 1, 1),

@@ -33,6 +33,13 @@ def _errors(study: StudyEvidence, ax: Axes) -> None:
         colour, name = ARM_COLOURS[arm.role], label(study.first.label(arm), 16, 1)
         ax.plot(computes, errors, color=colour, linewidth=0.6, alpha=0.25)
         ax.plot(computes, errors.mean(1), MARKERS[arm.role] + "-", color=colour, markersize=4, label=name)
+    with_neighbours = [index for index, row in enumerate(study.rows) if row.neighbour and is_counted]
+    for index in with_neighbours:
+        rung, name = study.rungs[index], "baseline, resized" if index == with_neighbours[0] else None
+        means = drawable(np.mean([rung.baseline, rung.neighbour], axis=1) - floors[index])
+        ax.plot(
+            [rung.compute, rung.neighbour_compute], means, "--", color=ARM_COLOURS["baseline"], label=name
+        )
     ax.set_xscale("log")
     plain_ticks(ax.xaxis)
     if is_counted:

@@ -184,6 +184,6 @@ def test_a_seed_that_fails_only_after_a_refinement_lowers_the_learning_rate_too(
         has_diverged = config["lr"] > (0.0072 if seed == 7 else 0.012)
         return math.nan if has_diverged else 1 - 0.15 * math.log(config["lr"] / 0.012) + seed / 100
 
-    found, backend = curves.compared(baseline, lambda *run: curves.bowl(0.003)(*run) + run[0] / 90)
+    found, backend = compared(baseline, lambda *run: bowl(0.003)(*run) + run[0] / 90)
     assert any(math.isnan(scores[0]) for (_, seed, _), scores in backend.runs.items() if seed == 7)
     assert (found.baseline.diverged, found.baseline.tuning.lr <= 0.0072) == (0, True)
