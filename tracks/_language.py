@@ -57,7 +57,7 @@ SIZES = {  # by richness
 RICHNESS = 2
 # What `jbench.scale` climbs. The first three rungs suit a CPU.
 LADDER = [
-    {"width": 24, "depth": 2, "steps": 450, "richness": 1},
+    {"width": 24, "depth": 2, "steps": 600, "richness": 1},
     {"width": 32, "depth": 2, "steps": STEPS},
     {"width": 48, "depth": 3, "steps": 1350, "richness": 3},
     {"width": 64, "depth": 4, "steps": 3000, "richness": 4},
