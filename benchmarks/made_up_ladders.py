@@ -8,7 +8,7 @@ from jbench._evidence.study import Corrected
 from jbench._stats import trend
 from jbench._stats.paired import judge
 
-FLOORS, COMPUTES = (1.758, 1.905, 2.098), (1, 5.2, 30)
+FLOORS, COMPUTES = (1.758, 1.905, 2.098), (1, 3.9, 22.6)
 ABOVE_FLOOR, EXPONENT = 0.35, 0.4
 SEED_SD, RUN_SD = 0.06, 0.015  # in nats: what a seed's runs share, and what they do not
 N_SEEDS = 8

@@ -20,8 +20,8 @@ from jbench._cli.parser import parser
 README, *GUIDES = PAGES
 # What a result prints only after some verdicts.
 BY_VERDICT = {"worth", "risk", "tuning", "power", "next", "helps", "harms", "challenge", "Challenges"}
-BY_VERDICT |= {"Warnings", "Notes"}
-VERDICTS = r"idea (better|worse) \(significant\)|no significant win"
+BY_VERDICT |= {"Warnings", "Notes", "multiplier"}
+VERDICTS = r"idea (better|worse) \(significant\)|no significant \w+|the (gain|effect|trend) \w+"
 
 
 def outline(output):
