@@ -35,10 +35,10 @@ def _errors(study: StudyEvidence, ax: Axes) -> None:
         ax.plot(computes, errors.mean(1), MARKERS[arm.role] + "-", color=colour, markersize=4, label=name)
     with_neighbours = [index for index, row in enumerate(study.rows) if row.neighbour and is_counted]
     for index in with_neighbours:
-        rung, name = study.rungs[index], "baseline, resized" if index == with_neighbours[0] else None
+        rung, legend = study.rungs[index], "baseline, resized" if index == with_neighbours[0] else None
         means = drawable(np.mean([rung.baseline, rung.neighbour], axis=1) - floors[index])
         ax.plot(
-            [rung.compute, rung.neighbour_compute], means, "--", color=ARM_COLOURS["baseline"], label=name
+            [rung.compute, rung.neighbour_compute], means, "--", color=ARM_COLOURS["baseline"], label=legend
         )
     ax.set_xscale("log")
     plain_ticks(ax.xaxis)

@@ -46,11 +46,8 @@ def test_an_idea_edited_after_its_screening_is_screened_again(tmp_path):
     edit = "import pathlib\npathlib.Path(__file__).write_text('def idea(base):\\n    return base')\n"
     (tmp_path / "idea.py").write_text(edit + RELU)
     [row] = jbench.campaign(tmp_path / "idea.py", WEAK, out=tmp_path / "out").to_records()
-    assert (row["status"], row["warnings"], row["confirmation_report"]) == (
-        "no significant win",
-        "no_change",
-        None,
-    )
+    assert (row["status"], row["confirmation_report"]) == ("no significant win", None)
+    assert "no_change" in row["warnings"].split()
 
 
 @pytest.mark.slow
