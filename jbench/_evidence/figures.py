@@ -24,8 +24,8 @@ def figure(value: float | None, among: Iterable[float | None] = ()) -> str:
 def percent(value: float | None) -> str:
     if value is None:
         return "n/a"
-    if -100 < value < -99.9:  # it must not read as all of the score
-        return f"{value:.{min(12, math.ceil(-math.log10(100 + value)))}f}%"
+    if 1e-10 < 100 + value < 0.1:  # it must not read as all of the score
+        return f"{value:.{math.ceil(-math.log10(100 + value))}f}%"
     return f"{value:+,.0f}%" if 999.5 <= abs(value) < 1e7 else f"{value:+.3g}%" if value else "0%"
 
 

@@ -12,6 +12,7 @@ import toy
 from matplotlib.figure import Figure
 
 import jbench
+from jbench._evidence.figures import percent
 
 HOSTILE = "=<script>x</script>&\x1b[2J|$\\frac{a$ 100%_*b*[c](d)\n# e"
 
@@ -111,3 +112,8 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(jbench.InputError, match="No space left"):
         jbench.Result(reports.own()).save(tmp_path / "r.json")
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("r.json", "old")]
+
+
+@pytest.mark.parametrize(("value", "shown"), [(-99.99, "-99.99%"), (-100 + 1e-13, "-100%")])
+def test_a_change_near_all_of_the_score_has_the_digits_that_mean_something(value, shown):
+    assert percent(value) == shown
