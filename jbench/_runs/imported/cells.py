@@ -4,9 +4,11 @@ import contextlib
 import itertools
 import math
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from jbench._data.table_files import DataTable
+from jbench._support import secrets
 from jbench._support.errors import InputError, is_number
 
 Cells = dict[str, list[Any]]  # by column; None in a gap
@@ -18,7 +20,19 @@ def of(table: DataTable) -> Cells:
     kept = [any(cell is not None for cell in row) for row in zip(*cells.values(), strict=True)]
     if not any(kept):
         raise InputError("The table has no rows. Give it a header, and one row for each run.")
-    return {name: list(itertools.compress(column, kept)) for name, column in cells.items()}
+    return {name: _without_secrets(name, itertools.compress(column, kept)) for name, column in cells.items()}
+
+
+def _without_secrets(name: str, column: Iterable[Any]) -> list[Any]:
+    """A tracker exports every argument. Different secrets get different numbers, so runs stay apart."""
+    numbers: dict[Any, int] = {}
+
+    def hidden(cell: Any) -> str:
+        return f"{secrets.HIDDEN} {numbers.setdefault(str(cell), len(numbers) + 1)}"
+
+    return [
+        hidden(cell) if isinstance(cell, str) and secrets.is_secret(name, cell) else cell for cell in column
+    ]
 
 
 def _plain(cell: Any) -> Any:

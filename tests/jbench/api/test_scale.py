@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import reports
 import toy
 
 import jbench
@@ -166,3 +167,11 @@ def test_an_idea_that_keeps_its_size_is_refused():
 
     with pytest.raises(jbench.InputError, match="idea's model does not change with width"):
         jbench.scale(fixed, toy.track, width=[4, 8])
+
+
+@pytest.mark.parametrize(("gain", "points_to_it"), [(0.005, True), (-0.005, True), (0.03, False)])
+def test_a_small_effect_on_language_points_to_the_ladder(gain, points_to_it):
+    baseline = 2.2 + np.arange(8) / 100
+    named = {"track": "language", "track_version": 3, "metric": "cross_entropy"}
+    result = jbench.Result({"bench_report": reports.from_scores(baseline, baseline * (1 - gain), **named)})
+    assert ("jbench.scale(idea," in " ".join(str(result).split())) == points_to_it

@@ -301,3 +301,11 @@ def test_a_pruned_run_was_tried_and_did_not_diverge():
 
 def test_a_column_that_differs_between_methods_is_no_constant():
     assert rows_of(judged(plain().assign(epochs=[10] * 24 + [100] * 24)))["columns"]["epochs"] != "constant"
+
+
+def test_a_column_of_secrets_is_in_no_report_and_no_message():
+    table = pd.concat(plain().assign(hf_token=f"hf_SECRET{index}") for index in range(2))
+    with pytest.raises(jbench.InputError, match="role of 'hf_token'") as refusal:
+        judged(table.assign(test=table.test + np.arange(len(table)) / 1e4))
+    result = judged(table, hyperparameters=["hf_token"])
+    assert "SECRET" not in json.dumps(result.to_dict()) + str(result) + str(refusal.value)
