@@ -57,7 +57,8 @@ def selective_ssm(base: jbench.Recipe, selective: bool = True, states: int = 4) 
         """The first layer's step at other tokens, over that at the most common token."""
         x = trained.batch.x
         step = jax.tree.leaves(trained.aux(x))[0].mean(-1)
-        is_filler = x == jnp.bincount(x.ravel(), length=base.model.vocabulary).argmax()
+        counts = jax.nn.one_hot(x.ravel(), base.model.vocabulary).sum(0)  # bincount would be a scatter
+        is_filler = x == counts.argmax()
         return step.mean(where=~is_filler) / step.mean(where=is_filler)
 
     check = jbench.Check("step at a symbol over step at a blank", selection, at_least=1.5)
