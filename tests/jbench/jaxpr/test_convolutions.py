@@ -36,9 +36,13 @@ def layers(draw):
     return layer, (draw(st.integers(1, 3)), *each(5, 12), 4)
 
 
+def rewritten(program, *leaves):
+    return jax.make_jaxpr(lambda *given: rewriting.evaluate(program, *given, is_training=True))(*leaves)
+
+
 def rewritten_and_stock(fn, *arguments):
     program = jax.make_jaxpr(fn)(*arguments)
-    faster = jax.make_jaxpr(lambda *leaves: rewriting.evaluate(program, *leaves))(*jax.tree.leaves(arguments))
+    faster = rewritten(program, *jax.tree.leaves(arguments))
     run = jax.jit(lambda *leaves: (jax.core.eval_jaxpr(faster.jaxpr, faster.consts, *leaves), fn(*arguments)))
     ours, theirs = run(*jax.tree.leaves(arguments))
     for a, b in zip(ours, jax.tree.leaves(theirs), strict=True):
@@ -91,7 +95,7 @@ def test_what_would_be_slower_or_too_large_is_left_alone(shape, kernel):
     params = jax.eval_shape(layer.init, jax.random.key(0), x)
     program = jax.make_jaxpr(layer.apply)(params, x)
     leaves = jax.tree.leaves((params, x))
-    assert convolutions.has_any(jax.make_jaxpr(lambda *given: rewriting.evaluate(program, *given))(*leaves))
+    assert convolutions.has_any(rewritten(program, *leaves))
 
 
 @pytest.mark.parametrize(
@@ -101,6 +105,8 @@ def test_what_would_be_slower_or_too_large_is_left_alone(shape, kernel):
         ("ntf,fg->ntg", (16, 12, 24), (24, 16)),
         ("nhtf,nhtg->hfg", (8, 3, 10, 12), (8, 3, 10, 14)),
         ("nhqd,nhkd->nhqk", (8, 2, 16, 12), (8, 2, 20, 12)),
+        ("nqhd,nkhd->nhqk", (8, 20, 2, 12), (8, 16, 2, 12)),
+        ("nhqd,nhkd->nhqk", (4, 2, 40, 12), (4, 2, 36, 12)),
     ],
 )
 def test_products_over_sequences_and_their_gradients(subscripts, left, right):

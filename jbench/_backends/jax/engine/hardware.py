@@ -36,6 +36,7 @@ _CPU_FAST_COMPILE = {
     "xla_cpu_use_fusion_emitters": False,
     "xla_cpu_parallel_codegen_split_count": 1,
 }
+CPU_UNSPLIT = {"xla_cpu_multi_thread_eigen": False}
 # Without it a scatter, such as an embedding's gradient, adds in any order, and timings choose the kernels.
 _GPU_DETERMINISTIC = {"xla_gpu_deterministic_ops": True}
 

@@ -17,7 +17,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jbench._backends.jax.engine import executables
-from jbench._backends.jax.engine.hardware import Hardware, compile_with, is_out_of_memory
+from jbench._backends.jax.engine.hardware import CPU_UNSPLIT, Hardware, compile_with, is_out_of_memory
 from jbench._data.batch import PyTree
 from jbench._jaxpr import convolutions, properties, rewriting
 from jbench._jaxpr.fingerprint import fingerprint
@@ -34,6 +34,7 @@ _MOST_LOOPED = 1e8  # the effort of a run's program
 # Below this much work a program takes longer to optimise than to run: a few hundred times, or for those
 # that each seed needs once, eight times.
 _QUICK_WORK = collections.defaultdict(lambda: 1e8, train=0, scales=2e9, secondary=2e9, checks=2e9)
+_LEAST_SPLIT = 1e11  # the effort of a training whose operations gain from being split over threads
 _MOST_PADDED = 256 * 2**20  # bytes a run: on an accelerator, calls of larger runs are hardly padded
 _MOST_RUNS = 4096  # of a call, on each device
 # The estimate knows no fusion. So an accelerator's compiler is asked about calls of up to this many times its
@@ -101,10 +102,10 @@ class Program:
         self.vmap = hardware.vmap and self.pure  # a callback need not say how it is batched
         self._exclusive: Any = contextlib.nullcontext()
         if hardware.platform == "cpu" and properties.waits_on_pool(traced.jaxpr, self.batched and self.vmap):
-            self._exclusive, self.options = (
-                _pool_waiters,
-                {**self.options, "xla_cpu_multi_thread_eigen": False},
-            )
+            self._exclusive = _pool_waiters
+            self.options = self.options | CPU_UNSPLIT
+        if hardware.platform == "cpu" and name == "train" and traced.effort < _LEAST_SPLIT:
+            self.options = self.options | CPU_UNSPLIT
         self._lowered: dict[tuple[int, int], Any] = {}
         self._compiled: dict[int, Any] = {}
         self._needs: dict[int, int] = {}
@@ -198,18 +199,15 @@ class Program:
     def function(self, width: int, n_devices: int = 1) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         """The jitted function for `width` runs, and the shapes of its arguments."""
         traced = self.traced
-        rewrites = self.hardware.platform == "cpu" and rewriting.applies_to(traced.jaxpr)
         mapped = [path[0] not in self.shared for path in traced.paths]
 
         def many(consts: list[Any], each: list[Any], common: list[Any]) -> list[Any]:
             def one(of_run: list[Any]) -> list[Any]:
                 sources = {True: iter(of_run), False: iter(common)}
                 leaves = [next(sources[is_mapped]) for is_mapped in mapped]
-                return (
-                    rewriting.evaluate(traced.jaxpr, *consts, *leaves)
-                    if rewrites
-                    else traced.evaluate(consts, leaves)
-                )
+                if self.hardware.platform != "cpu":
+                    return traced.evaluate(consts, leaves)
+                return rewriting.evaluate(traced.jaxpr, *consts, *leaves, is_training=self.name == "train")
 
             if width == n_devices:
                 return [jnp.asarray(out)[None] for out in one([a[0] for a in each])]
