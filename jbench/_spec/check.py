@@ -124,11 +124,3 @@ class Check:
             one_of("vs_baseline", self.vs_baseline, ("lower", "higher"))
         if self.picture is not None and not isinstance(self.picture, Picture):
             raise InputError(f"The picture of check {self.name!r} must be a jbench.Picture(fn).")
-
-
-def checked(given: Any) -> tuple[Check, ...]:
-    """The `checks` of a recipe or a learner."""
-    checks = tuple(given) if isinstance(given, list | tuple) else (given,)
-    if not all(isinstance(check, Check) for check in checks):
-        raise InputError(f"checks must be a list of jbench.Check; got {given!r}.")
-    return checks

@@ -102,6 +102,20 @@ def search_space(
     return SearchSpace(distinct(configs), given, given_lrs, any("lr" in row for row in rows), n_ranged > 0)
 
 
+def starting_lrs(given: Any, default: tuple[float, ...] = ()) -> tuple[float, ...]:
+    """The `lrs` of a track or a script."""
+    is_several = np.iterable(given) and not isinstance(given, str)
+    lrs = tuple(itertools.islice(given, MAX_CONFIGS + 1)) if is_several else (given,)
+    if len(lrs) > MAX_CONFIGS:
+        raise InputError(
+            f"lrs has over {MAX_CONFIGS:,} values. It only says where tuning starts, so give a few."
+        )
+    lrs = lrs or default
+    if not lrs or not all(is_number(lr) and 0 < lr < math.inf for lr in lrs):
+        raise InputError(f"lrs must be positive numbers, one or more; got {list(lrs)!r}.")
+    return lrs
+
+
 def require_ranges(spaces: Iterable[SearchSpace], trials: int | None) -> None:
     if trials is not None and not any(space.has_ranges for space in spaces):
         raise InputError(

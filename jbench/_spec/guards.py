@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import chex
 import jax
 import jax.numpy as jnp
 
@@ -14,17 +13,14 @@ from jbench._jaxpr.walk import is_key
 from jbench._support.errors import InputError
 
 
-@contextlib.contextmanager
-def otherwise(message: Callable[[], str]) -> Iterator[None]:
-    """Say a failed chex assertion in the user's terms."""
-    try:
-        yield
-    except AssertionError:
-        raise InputError(message()) from None
-
-
 def shapes(tree: PyTree) -> PyTree:
     return jax.tree.map(jnp.shape, tree)
+
+
+def have_same_shapes(first: PyTree, second: PyTree) -> bool:
+    if jax.tree.structure(first) != jax.tree.structure(second):
+        return False
+    return shapes(jax.tree.leaves(first)) == shapes(jax.tree.leaves(second))
 
 
 def arrays(tree: PyTree) -> PyTree:
@@ -46,10 +42,10 @@ def like(old: PyTree, new: PyTree) -> PyTree:
     if new is old:
         return old
     new = arrays(new)
-    with otherwise(
-        lambda: f"it must keep the structure and shapes it is given, {shapes(old)}; got {shapes(new)}."
-    ):
-        chex.assert_trees_all_equal_shapes(old, new)
+    if not have_same_shapes(old, new):
+        raise InputError(
+            f"it must keep the structure and shapes it is given, {shapes(old)}; got {shapes(new)}."
+        )
 
     def cast(a: Any, b: Any) -> Any:
         if is_key(a) or a.dtype == b.dtype:

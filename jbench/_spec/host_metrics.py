@@ -12,18 +12,13 @@ import numpy as np
 from scipy import special
 
 from jbench._data.batch import Batch, Masked, target_of
+from jbench._spec.signature import n_required_by_position
 from jbench._support.errors import InputError
 from jbench._support.names import name_of
 
 
 def takes_arrays(fn: Callable[..., Any]) -> bool:
-    parameters = inspect.signature(fn).parameters.values()
-    needed = [
-        p
-        for p in parameters
-        if p.default is p.empty and p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
-    ]
-    return len(needed) == 2 or any(p.name == "y_true" for p in parameters)
+    return n_required_by_position(fn) == 2 or "y_true" in inspect.signature(fn).parameters
 
 
 def takes_probabilities(fn: Callable[..., Any]) -> bool:

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 
 from jbench._data.batch import Batch, PyTree
 from jbench._jaxpr.tracing import leaves_read
-from jbench._spec.check import Check, Trained, checked
-from jbench._spec.pretraining import Pretraining, as_stages
+from jbench._spec.check import Check, Trained
+from jbench._spec.pretraining import Pretraining
 from jbench._support.errors import InputError, NotApplicable, replaced, require_functions
 
 Grid = Mapping[str, Any] | Sequence[Mapping[str, Any]]
@@ -53,6 +53,15 @@ class OnTrack:
         if self._shapes is None:
             raise InputError("spec and n_outputs come from a track: start from track.baseline.")
         return self._shapes
+
+    def _check_lists(self) -> None:
+        """One item may be given alone. Each list is kept as a tuple."""
+        for name, kind in (("checks", Check), ("pretraining", Pretraining)):
+            given = getattr(self, name)
+            items = tuple(given) if isinstance(given, list | tuple) else (given,)
+            if not all(isinstance(item, kind) for item in items):
+                raise InputError(f"{name} must be a list of jbench.{kind.__name__}; got {given!r:.80}.")
+            object.__setattr__(self, name, items)
 
 
 def last_state(state: PyTree, train: Batch) -> PyTree:
@@ -115,8 +124,7 @@ class Learner(OnTrack):
         if self.schedule is not None:
             calls.append("schedule(progress)")
         require_functions(self, calls)
-        object.__setattr__(self, "checks", checked(self.checks))
-        object.__setattr__(self, "pretraining", as_stages(self.pretraining))
+        self._check_lists()
 
     def replace(self, **changes: Any) -> Learner:
         """A copy with some fields changed."""

@@ -34,10 +34,7 @@ class ScalarLoss(Wrapper):
     """A recipe's loss. A call gives the scalar alone, so that an idea can add to a loss that logs."""
 
     def __call__(self, step: Step) -> Any:
-        returned = self.__wrapped__(step)
-        if not isinstance(returned, tuple):
-            return returned
-        logged = split(returned)
+        logged = split(self.__wrapped__(step))
         _collect(logged.values)
         return logged.loss
 

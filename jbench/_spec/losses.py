@@ -2,13 +2,13 @@
 
 from typing import Any
 
-import chex
 import jax
 import jax.numpy as jnp
 
 from jbench._data.batch import Masked, target_of, unmasked
-from jbench._spec.guards import otherwise, shapes
+from jbench._spec.guards import have_same_shapes, shapes
 from jbench._spec.step import Step
+from jbench._support.errors import InputError
 
 
 def mse(step: Step) -> jax.Array:
@@ -40,21 +40,19 @@ def binary_cross_entropy(step: Step) -> jax.Array:
 
 def log_loss_by_label(logits: jax.Array, y: Any) -> jax.Array:
     labels, mean = unmasked(y)
-    with otherwise(lambda: f"logits of shape {logits.shape} need labels of that shape; got {labels.shape}."):
-        chex.assert_equal_shape([logits, labels])
+    if logits.shape != labels.shape:
+        raise InputError(f"logits of shape {logits.shape} need labels of that shape; got {labels.shape}.")
     return mean(jax.nn.softplus(logits) - labels * logits)
 
 
 def squared_error(prediction: Any, y: Any) -> jax.Array:
     target, mean = unmasked(y)
-    with otherwise(
-        lambda: (
+    if not have_same_shapes(prediction, target):
+        raise InputError(
             f"the prediction has shape {shapes(prediction)} and the target {shapes(target)}; they would "
             "broadcast or not match. Give the output the target's shape (its width is base.n_outputs). "
             "For class labels, use Recipe(model, loss=jbench.losses.cross_entropy)."
         )
-    ):
-        chex.assert_trees_all_equal_shapes(prediction, target)
     errors = jax.tree.leaves(jax.tree.map(lambda p, y: jnp.square(p - y), prediction, target))
     if isinstance(y, Masked):
         return mean(errors[0])
@@ -73,11 +71,8 @@ def log_loss(logits: jax.Array, y: Any) -> jax.Array:
 
 
 def check_labels(logits: jax.Array, labels: jax.Array) -> None:
-    with otherwise(
-        lambda: (
+    if not jnp.issubdtype(labels.dtype, jnp.integer) or labels.shape != logits.shape[:-1]:
+        raise InputError(
             f"logits of shape {logits.shape} need integer labels of shape {logits.shape[:-1]}; got "
             f"{labels.dtype} of shape {labels.shape}. The model gives one logit for each class."
         )
-    ):
-        chex.assert_type(labels, int)
-        chex.assert_shape(labels, logits.shape[:-1])

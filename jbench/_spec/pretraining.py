@@ -73,11 +73,3 @@ class Pretraining:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_trained": None}
-
-
-def as_stages(given: Any) -> tuple[Pretraining, ...]:
-    """The `pretraining` of a recipe or a learner."""
-    stages = tuple(given) if isinstance(given, list | tuple) else (given,)
-    if not all(isinstance(stage, Pretraining) for stage in stages):
-        raise InputError(f"pretraining must be a list of jbench.Pretraining; got {given!r:.80}.")
-    return stages

@@ -15,10 +15,10 @@ import optax
 from jbench._data.batch import Batch, PyTree
 from jbench._models.model import is_model, parts_of
 from jbench._spec import losses
-from jbench._spec.check import Check, checked
+from jbench._spec.check import Check
 from jbench._spec.learner import Grid, OnTrack, Shapes
 from jbench._spec.logs import ScalarLoss
-from jbench._spec.pretraining import Pretraining, as_stages
+from jbench._spec.pretraining import Pretraining
 from jbench._spec.step import Step
 from jbench._spec.transforms import Transform
 from jbench._support.errors import (
@@ -168,8 +168,7 @@ class Recipe(OnTrack):
             object.__setattr__(self, "loss", ScalarLoss(self.loss))
         if not (self.transform is same_batch or isinstance(self.transform, Transform)):
             object.__setattr__(self, "transform", Transform(self.transform))
-        object.__setattr__(self, "checks", checked(self.checks))
-        object.__setattr__(self, "pretraining", as_stages(self.pretraining))
+        self._check_lists()
         if not (self.clip is None or _is_amount(self.clip)) or (is_number(self.clip) and not self.clip):
             raise InputError(f"clip must be a positive number, or None for no clipping; got {self.clip!r}.")
         if not _is_amount(self.weight_decay):

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from jbench._spec.track import Track
 
 Idea = Callable[..., Any]
+_DATA_FILES = (".csv", ".tsv", ".parquet", ".xlsx", ".txt")
 
 
 class Registry:
@@ -61,13 +62,7 @@ class Registry:
                 return self.offered[name].load()
         if name.endswith(".py"):
             raise InputError(f"Say which {self.kind} in the file: {name}:NAME.")
-        if self.kind == "track" and Path(name).suffix.lower() in (
-            ".csv",
-            ".tsv",
-            ".parquet",
-            ".xlsx",
-            ".txt",
-        ):
+        if self.kind == "track" and Path(name).suffix.lower() in _DATA_FILES:
             raise InputError(
                 f"{name} is a data file. Use Track.from_table(path, target=...) or Track.from_text(path), or "
                 "on the command line --target COLUMN."

@@ -2,16 +2,14 @@
 
 import dataclasses
 import inspect
-import itertools
-import math
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from jbench._spec import command, describe
-from jbench._spec.grid import MAX_CONFIGS
+from jbench._spec.grid import starting_lrs
 from jbench._spec.metric_names import DIRECTIONS
 from jbench._spec.signature import Signature
 from jbench._support import secrets
@@ -84,7 +82,9 @@ class Script:
                 raise InputError(f"{name} must be a dict; got a {type(value).__name__}.")
         if not isinstance(self.metric, str):
             raise InputError(f"A Script's metric is a name, such as 'loss'; got {self.metric!r}.")
-        lrs = _starting_lrs(self.lrs, Arguments(self).defaults.get("lr"))
+        default_lr: Any = Arguments(self).defaults.get("lr")
+        centre = default_lr if is_number(default_lr) else 0.003
+        lrs = starting_lrs(() if self.lrs is None else self.lrs, (centre / 3, centre, centre * 3))
         if self.timeout is not None and not (is_number(self.timeout) and self.timeout > 0):
             raise InputError(f"timeout must be a positive number of seconds; got {self.timeout!r}.")
         if self.executor is not None and not hasattr(self.executor, "submit"):
@@ -172,20 +172,6 @@ def direction_of(metric: str, direction: str | None) -> str:
     if direction is None and DIRECTIONS.get(name) != "lower":
         raise InputError(f"Is a lower or a higher {metric} better? Pass direction='lower' or 'higher'.")
     return one_of("direction", direction or "lower", ("lower", "higher"))
-
-
-def _starting_lrs(given: Any, default_lr: Any) -> tuple[float, ...]:
-    is_several = isinstance(given, Iterable) and not isinstance(given, str)
-    lrs = () if given is None else tuple(itertools.islice(given, MAX_CONFIGS + 1)) if is_several else (given,)
-    if len(lrs) > MAX_CONFIGS:
-        raise InputError(
-            f"lrs has over {MAX_CONFIGS:,} values. It only says where tuning starts, so give a few."
-        )
-    centre = default_lr if is_number(default_lr) else 0.003
-    lrs = lrs or (centre / 3, centre, centre * 3)
-    if not all(is_number(lr) and 0 < lr < math.inf for lr in lrs):
-        raise InputError(f"lrs must be positive numbers; got {list(lrs)!r}.")
-    return lrs
 
 
 def _check_patterns(patterns: Any) -> None:

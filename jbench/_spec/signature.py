@@ -55,6 +55,12 @@ class Signature:
         return {name: value for name, value in config.items() if self.takes(name)}
 
 
+def n_required_by_position(fn: Callable[..., Any]) -> int:
+    parameters = inspect.signature(fn).parameters.values()
+    positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    return sum(p.default is p.empty for p in positional)
+
+
 def without_lr(config: Config) -> dict[str, Any]:
     """A configuration's setting: all of its hyperparameters but the learning rate."""
     return {name: value for name, value in config.items() if name != "lr"}

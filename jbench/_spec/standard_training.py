@@ -22,15 +22,12 @@ MANY_EPOCHS, WIDE_LRS = 20, (0.0001, 0.0003, 0.001, *LRS)
 class Adam:
     """The usual b2 of 0.999 remembers the large early gradients for as long as a short run lasts."""
 
+    __name__ = "adam"
     b1: Any = 0.9
     b2: Any = 0.95
 
     def __call__(self, lr: Any) -> optax.GradientTransformation:
         return optax.adam(lr, b1=self.b1, b2=self.b2)
-
-    @property
-    def __name__(self) -> str:
-        return "adam"
 
     def __str__(self) -> str:
         return f"Adam (b2 = {self.b2:g})" if self.b1 == 0.9 else f"Adam (b1 = {self.b1:g}, b2 = {self.b2:g})"
@@ -40,14 +37,11 @@ class Adam:
 class WarmUpAndDecay:
     """Up over this share of the steps, then down to 0, both in a straight line."""
 
+    __name__ = "warm_up_and_decay"
     share: Any = 0.05
 
     def __call__(self, progress: jax.Array) -> jax.Array:
         return jnp.minimum(0.01 + progress / self.share, (1 - progress) / (1 - self.share))
-
-    @property
-    def __name__(self) -> str:
-        return "warm_up_and_decay"
 
     def __str__(self) -> str:
         return f"linear decay after {100 * self.share:.3g}% warm-up"

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import itertools
-import math
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -24,7 +22,7 @@ from jbench._models.transformer import CausalTransformer
 from jbench._spec import losses, standard_training
 from jbench._spec.dataset_baseline import track_fields
 from jbench._spec.forward import prediction_shape
-from jbench._spec.grid import MAX_CONFIGS
+from jbench._spec.grid import starting_lrs
 from jbench._spec.learner import Learner, Shapes
 from jbench._spec.metrics import Metric, accuracy, as_metric, cross_entropy, mse
 from jbench._spec.origin import Origin
@@ -118,14 +116,7 @@ class Track:
             put("steps", whole_number("steps", self.steps))
             put("epochs", -(-(self.steps or 0) // self._steps_per_epoch))
         put("epochs", whole_number("epochs", self.epochs, high=MAX_EPOCHS))
-        lrs = list(itertools.islice(self.lrs, MAX_CONFIGS + 1)) if np.iterable(self.lrs) else [self.lrs]
-        if len(lrs) > MAX_CONFIGS:
-            raise InputError(
-                f"lrs has over {MAX_CONFIGS:,} values. It only says where tuning starts, so give a few."
-            )
-        if not lrs or not all(is_number(lr) and 0 < lr < math.inf for lr in lrs):  # type: ignore[operator]
-            raise InputError(f"lrs must be one or more positive numbers; got {self.lrs!r}.")
-        put("lrs", tuple(dict.fromkeys(map(float, lrs))))  # type: ignore[arg-type]
+        put("lrs", tuple(dict.fromkeys(map(float, starting_lrs(self.lrs)))))
         put("metrics", self._checked_metrics())
         if not isinstance(self.floors, Mapping) or not all(map(is_number, self.floors.values())):
             raise InputError(f"floors must be a dict such as {{'mse': 0.01}}; got {self.floors!r}.")
@@ -337,10 +328,8 @@ class Track:
         return self.steps or self.epochs * self._steps_per_epoch
 
     def _data(self, seed: int, epoch: int) -> tuple[Batch, Batch, Batch]:
-        key, split = (
-            keys.key(seed, "data"),
-            functools.partial(self._split, seed=keys.number(seed), epoch=epoch),
-        )
+        key = keys.key(seed, "data")
+        split = functools.partial(self._split, seed=keys.number(seed), epoch=epoch)
         with fresh_traces()():
             traced, shapes = jax.make_jaxpr(split, return_shape=True)(key)
         # The arrays that the generator closes over go in as arguments: as constants they compile slowly.
