@@ -70,11 +70,12 @@ class Registry:
         raise InputError(f"Unknown {self.kind} {name!r}. {suggest(name, self.names())}")
 
     def _from_file(self, path: Path, name: str) -> Any:
-        found = {**self.registered, **vars(run_file(path))}
-        if name not in found and name not in self.registered:
+        module = run_file(path)  # it may register the name, in place of an earlier one
+        found = self.registered | vars(module)
+        if name not in found:
             defined = [key for key in found if not key.startswith("_")]
             raise InputError(f"{path} defines no {name!r}. {suggest(name, defined)}")
-        return found.get(name, self.registered.get(name))
+        return found[name]
 
 
 TRACKS, IDEAS = Registry("track"), Registry("idea")

@@ -11,6 +11,7 @@ import toy
 import jbench
 from jbench import InputError, Track
 from jbench._backends.jax.backend import JaxBackend
+from jbench._spec.registry import IDEAS
 
 X = np.random.default_rng(0).normal(size=(200, 3))
 Y = X[:, 0] - X[:, 1]
@@ -149,6 +150,13 @@ print(toy.bench(jbench.compare("flat", "toy", **toy.FIXED))["custom_track"]["nam
     assert toy.python("-c", code, cwd=tmp_path).stdout == "toy\n"
     with pytest.raises(InputError, match="built-in"):
         jbench.register_track(toy.track.replace(name="dynamics"))
+
+
+def test_a_name_that_a_file_registers_replaces_an_earlier_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(IDEAS, "registered", {"mine": toy.linear})
+    file = tmp_path / "ideas.py"
+    file.write_text("import jbench\njbench.register_idea(lambda base: 'new', name='mine')\n")
+    assert jbench.get_idea(f"{file}:mine")(None) == "new"
 
 
 calls = itertools.count()
