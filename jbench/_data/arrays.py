@@ -64,7 +64,11 @@ def from_arrays(
     def prepared(a: np.ndarray, reference: np.ndarray) -> np.ndarray:
         # Small integers in a dict are tokens; alone they are features.
         is_token = isinstance(parts[0].x, dict) and reference.dtype == np.int32
-        return inputs.centred(a, reference) if standardize and not is_token else inputs.stored(a, "x", remedy)
+        if is_token or not standardize:
+            return inputs.stored(a, "x", remedy)
+        # Less a typical row, before float32 can lose the differences under a large offset. Standardising
+        # removes any shift, so nothing about that row reaches a model.
+        return inputs.less(a, inputs.typical(reference))
 
     ready = [part._replace(x=jax.tree.map(prepared, part.x, parts[0].x)) for part in parts]
     return dataset(ready, encode, options, fields)

@@ -4,6 +4,7 @@ import contextlib
 import csv as csv_module
 import datetime
 import gzip
+import itertools
 import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,6 +17,7 @@ from jbench._support.errors import InputError, suggest, warn
 from jbench._support.names import plural
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+USUAL_GAPS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "\\N", "?", "-", ".")
 GAP_WORDS = "has gaps that are written as"
 _SAMPLE = 5000  # rows, in which the spelling of values is checked
 _MOST_TITLE_LINES = 20
@@ -43,7 +45,7 @@ def read(
     } | given
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "table.csv")
-        n_lines = _write_plain(path, copy, options.pop("encoding", "utf-8-sig"), sheet)
+        _write_plain(path, copy, options.pop("encoding", "utf-8-sig"), sheet)
 
         def query(function: str, tail: str = "", **changes: Any) -> Any:
             merged = options | changes
@@ -80,15 +82,15 @@ def read(
             options["types"] = dict.fromkeys(text_columns, "VARCHAR") | dict(given.get("types", {}))
         columns = query("read_csv", store_rejects=True).fetchnumpy()
         rejected = database.execute("SELECT DISTINCT line, csv_line FROM reject_errors ORDER BY 1").fetchall()
-        _account_for_lines(path, copy, n_lines, columns, rejected, options, given)
+        _account_for_lines(path, copy, columns, rejected, options, given)
     ambiguities = {
         name: _ambiguity(sample, columns[name], guess, gaps, given) for name, sample in cells.items()
     }
     return columns, {name: ambiguity for name, ambiguity in ambiguities.items() if ambiguity}
 
 
-def _write_plain(path: Path, copy: Path, encoding: str, sheet: str | None) -> int:
-    """Write the text as UTF-8 with one kind of line end, and count the lines that are not blank."""
+def _write_plain(path: Path, copy: Path, encoding: str, sheet: str | None) -> None:
+    """Write the text as UTF-8 with one kind of line end."""
     with copy.open("w", encoding="utf-8", newline="") as out:
         if path.suffix.lower() in WORKBOOKS:
             csv_module.writer(out, lineterminator="\n").writerows(_sheet(path, sheet))
@@ -105,8 +107,6 @@ def _write_plain(path: Path, copy: Path, encoding: str, sheet: str | None) -> in
                     "calls Unicode Text, pass csv={'encoding': 'utf-16'}; for Windows-1252, "
                     "csv={'encoding': 'cp1252'}."
                 ) from error
-    with copy.open(encoding="utf-8") as file:
-        return sum(line != "\n" for line in file)
 
 
 def _sheet(path: Path, name: str | None) -> Iterator[list[Any]]:
@@ -138,18 +138,15 @@ def _sheet(path: Path, name: str | None) -> Iterator[list[Any]]:
 def _account_for_lines(
     path: Path,
     copy: Path,
-    n_lines: int,
     columns: Any,
     rejected: Any,
     options: Mapping[str, Any],
     given: Mapping[str, Any],
 ) -> None:
     with copy.open(encoding="utf-8") as file:
-        above = [
-            (n + 1, line.strip())
-            for n, line in zip(range(options["skip"]), file, strict=False)
-            if line != "\n"
-        ]
+        top = enumerate(itertools.islice(file, options["skip"]), 1)
+        above = [(number, line) for number, line in top if line != "\n"]
+        n_below = sum(line != "\n" for line in file)
     if above and "skip" not in given:
         message = f"{path} has {plural(len(above), 'line')} above its header. {_quoted(*above[0])}"
         if len(above) > _MOST_TITLE_LINES:
@@ -164,9 +161,8 @@ def _account_for_lines(
             raise InputError(f"{message} Mend them, or pass csv={{'ignore_errors': True}} to leave them out.")
         warn(message)
     n_rows = len(next(iter(columns.values())))
-    if (others := n_lines - len(above) - options["header"] - len(rejected) - n_rows) > 0 and not given.get(
-        "comment"
-    ):
+    others = n_below - options["header"] - len(rejected) - n_rows
+    if others > 0 and not given.get("comment"):
         texts = (cell for column in columns.values() if column.dtype == object for cell in column.tolist())
         first = next((cell for cell in texts if isinstance(cell, str) and "\n" in cell), "")
         warn(
@@ -218,6 +214,7 @@ def _ambiguity(
             f"has numbers such as {max(cells, key=len)}, whose dot may separate thousands. If so, pass "
             "csv={'thousands': '.', 'decimal_separator': ','}; if not, csv={'decimal_separator': '.'}"
         )
-    if values.dtype == object and (words := set(cells) & set(gaps)) and "nullstr" not in given:
+    are_gaps_guessed = gaps is USUAL_GAPS and "nullstr" not in given
+    if values.dtype == object and are_gaps_guessed and (words := set(cells) & set(gaps)):
         return f"{GAP_WORDS} {', '.join(map(repr, sorted(words)))}. If that is a class, pass missing=[]"
     return ""

@@ -43,15 +43,14 @@ def of(n: int, groups: Any, time: Any, strata: np.ndarray | None = None, gap: in
     if groups is None and time is None:
         return None
     fold = None if groups is None else _balanced(ranks(groups, "groups", n), strata)
-    if time is None:
-        time_rank, parts = None, _by_group(fold)
+    time_rank = None if time is None else ranks(time, "time", n)
+    if time_rank is None:
+        parts = _by_group(fold)
     elif fold is None:
-        time_rank = ranks(time, "time", n)
         # The later half is nine blocks. A fold validates on one, tests on the next, and trains on the past.
         period = _periods(time_rank, np.linspace(0.5, 1, MIN_FOLDS + 2)[:-1].tolist())
         parts = [_in_time(time_rank, period, f, gap) for f in range(MIN_FOLDS)]
     else:
-        time_rank = ranks(time, "time", n)
         early, middle, late = _in_time(time_rank, _periods(time_rank, [0.5, 0.7]), 0, gap)
         parts = [(train & early, val & middle, test & late) for train, val, test in _by_group(fold)]
     shuffled = permutation(0, "folds", n)

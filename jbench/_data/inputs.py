@@ -79,14 +79,6 @@ def numbers(values: np.ndarray, name: str, as_float: bool = False) -> np.ndarray
     return values
 
 
-def centred(values: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """Less a typical row of `reference`, before float32 can lose the differences under a large offset.
-
-    Standardising removes any shift, so nothing about that row reaches a model.
-    """
-    return less(values, typical(reference))
-
-
 def typical(values: np.ndarray) -> np.ndarray:
     sample = values[:: 1 + len(values) // 1000]
     return np.sort(sample, axis=0)[(len(sample) - 1) // 2]

@@ -25,13 +25,9 @@ def in_one_spelling(name: str, given: Any, values: np.ndarray) -> np.ndarray:
     text = values.astype(str)
     if (is_blank := np.char.strip(text) == "").any():
         raise InputError(f"{name} has {is_blank.sum():,} blank values. Drop those rows, or fill them.")
-    merged, message = spelling.merged(text)
-    if is_categorical(given):
-        if message:
-            warn(f"{name} {message}.")
-        return text
+    merged, message = spelling.merged(text, is_categorical(given), "a pandas Categorical")
     if message:
-        warn(f"{name} {message}. They count as one. To keep them apart, pass a pandas Categorical.")
+        warn(f"{name} {message}.")
     return merged
 
 

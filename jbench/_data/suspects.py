@@ -1,12 +1,11 @@
 """What in a table is likely not what it seems. Each function gives a sentence, or nothing."""
 
 import re
-from collections.abc import Mapping
 
 import numpy as np
 
 from jbench._data.columns import MAX_LEVELS
-from jbench._data.table_files import Column
+from jbench._data.table_files import Column, DataTable
 from jbench._support.names import plural
 
 _ID = re.compile(r"(?i:(^|[\W_])(id|index|row)$|^unnamed)|[a-z]I[dD]$")
@@ -92,9 +91,10 @@ def serial_dates(name: str, column: Column) -> str:
     )
 
 
-def units(table: Mapping[str, Column]) -> str:
+def units(table: DataTable) -> str:
     """A first row that has only text, above a column whose other cells are all numbers."""
-    firsts = {name: column.values for name, column in table.items() if column.present[:1].any()}
+    columns = {name: column for name, column in table.columns.items() if name not in table.categories}
+    firsts = {name: column.values for name, column in columns.items() if column.present[:1].any()}
     if any(values.dtype.kind != "U" or _NUMBER.fullmatch(values[0].strip()) for values in firsts.values()):
         return ""
     for name, values in firsts.items():

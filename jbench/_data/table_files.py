@@ -13,8 +13,6 @@ from jbench._support import alignment
 from jbench._support.errors import InputError, is_number, suggest
 from jbench._support.modules import note_data_file
 
-MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "\\N", "?", "-", "."]
-
 
 class Column(NamedTuple):
     """The values that are there, as numbers, `datetime64[s]` or text, and which rows they are in."""
@@ -81,14 +79,8 @@ def read(
         words = [word for word in missing or () if isinstance(word, str)]
         # Numbers that mean a gap add to the usual words; words, or an empty list, replace them.
         is_replaced = missing is not None and (words or not missing)
-        source, ambiguities = _file(
-            path, is_text_file, csv or {}, words if is_replaced else MISSING, categories, sheet
-        )
-        ambiguities = {
-            name: text
-            for name, text in ambiguities.items()
-            if not (is_replaced and delimited.GAP_WORDS in text)
-        }
+        gaps = words if is_replaced else delimited.USUAL_GAPS
+        source, ambiguities = _file(path, is_text_file, csv or {}, gaps, categories, sheet)
     elif not (isinstance(source, Mapping) or hasattr(source, "columns")):
         raise InputError(
             f"A table is a data frame, a dict of columns, or a file; got a {type(source).__name__}."

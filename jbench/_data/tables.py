@@ -44,21 +44,20 @@ def from_table(
         raise InputError(
             f"The target, the groups, the time and the weights must be different columns; got {needed}."
         )
-    if units := suspects.units(
-        {name: column for name, column in table.columns.items() if name not in table.categories}
-    ):
+    if units := suspects.units(table):
         raise InputError(units)
     kept = _complete_rows(table, needed)
     given = [name for name in kept if name not in dropped and (name not in needed or name == time)]
-    warnings = {
-        name: _column_warnings(table, name, kept[name], name in needed)
-        for name in dict.fromkeys([*needed, *given])
-        if name != roles.get("groups")
-    }
+    warnings = {}
     for name in dict.fromkeys([*needed, *given]):
-        kept[name], spelling_warning = _in_one_spelling(name, kept[name], name in table.categories)
-        if spelling_warning:
-            warnings.setdefault(name, []).append(spelling_warning)
+        column, is_groups = kept[name], name == roles.get("groups")
+        warnings[name] = [] if is_groups else _column_warnings(table, name, column, name in needed)
+        if column.values.dtype.kind == "U":
+            values, message = spelling.merged(
+                column.values, name in table.categories, f"categories=[{name!r}]"
+            )
+            kept[name] = column._replace(values=values)
+            warnings[name].append(message)
     y = (
         kept[targets[0]].values
         if isinstance(target, str | int)
@@ -78,7 +77,7 @@ def from_table(
                 warnings[name].append(f"{leak}. If so, pass drop=[{name!r}]")
     if not described:
         raise InputError("The table has no column left to predict from. Drop fewer, or check its separator.")
-    _warn([f"Column {name!r} {sentence}." for name, sentences in warnings.items() for sentence in sentences])
+    _warn([f"Column {name!r} {sentence}." for name in warnings for sentence in warnings[name] if sentence])
     treatments |= dict.fromkeys(targets, f"the target, for {task}")
     treatments |= {
         name: "; ".join(filter(None, [_ROLES[role], treatments.get(name)])) for role, name in roles.items()
@@ -102,12 +101,13 @@ def _complete_rows(table: DataTable, needed: Sequence[str]) -> dict[str, Column]
             f"row {lacking.argmax() + 1:,}."
         )
     kept = {name: column.at(usable) for name, column in table.columns.items()}
-    _warn(list(filter(None, [totals(kept)])))
+    if message := totals(kept):
+        warn(message)
     return kept
 
 
 def _column_warnings(table: DataTable, name: str, column: Column, is_needed: bool) -> list[str]:
-    """The warnings about a column. A target or a time that can be read in two ways is an error."""
+    """Some warnings may be empty. A target or a time that can be read in two ways is an error."""
     ambiguity = table.ambiguities.get(name, "")
     unparsed = "" if name in table.categories else suspects.unparsed(column, table.is_text_file)
     if delimited.GAP_WORDS in ambiguity:
@@ -116,23 +116,7 @@ def _column_warnings(table: DataTable, name: str, column: Column, is_needed: boo
         raise InputError(f"Column {name!r} {ambiguity}.")
     if unparsed and (table.is_text_file or is_needed):
         raise InputError(f"Column {name!r} {unparsed}. If they are codes, pass categories=[{name!r}].")
-    return list(
-        filter(
-            None,
-            [ambiguity, unparsed, suspects.serial_dates(name, column), suspects.code_for_missing(column)],
-        )
-    )
-
-
-def _in_one_spelling(name: str, column: Column, is_declared: bool) -> tuple[Column, str]:
-    """The values of a column that was declared a category stay as they are."""
-    if column.values.dtype.kind != "U":
-        return column, ""
-    values, message = spelling.merged(column.values)
-    if is_declared or not message:
-        return column, message
-    remedy = f"To keep them apart, pass categories=[{name!r}]"
-    return column._replace(values=values), f"{message}. They count as one. {remedy}"
+    return [ambiguity, unparsed, suspects.serial_dates(name, column), suspects.code_for_missing(column)]
 
 
 def _reason_to_leave_out(column: Column, is_category: bool) -> str:
@@ -140,11 +124,9 @@ def _reason_to_leave_out(column: Column, is_category: bool) -> str:
     if len(distinct) + (not column.present.all()) < 2:
         return "it never changes"
     is_free = column.values.dtype.kind == "U" and len(distinct) > max(MAX_LEVELS, 0.9 * len(column.values))
-    return (
-        f"its text, such as {distinct[0].item()!r:.40}, hardly ever repeats"
-        if is_free and not is_category
-        else ""
-    )
+    if is_free and not is_category:
+        return f"its text, such as {distinct[0].item()!r:.40}, hardly ever repeats"
+    return ""
 
 
 def _gaps(feature: Input, column: Column) -> str:

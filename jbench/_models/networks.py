@@ -154,8 +154,8 @@ def uniform(fan_in: float) -> Callable[..., jax.Array]:
     return init
 
 
-def dense(width: int, h: jax.Array, use_bias: bool = True) -> jax.Array:
-    return nn.Dense(width, use_bias=use_bias, kernel_init=uniform(h.shape[-1]))(h)
+def dense(width: int, h: jax.Array) -> jax.Array:
+    return nn.Dense(width, kernel_init=uniform(h.shape[-1]))(h)
 
 
 def normed(norm: Layer | None, h: jax.Array) -> jax.Array:

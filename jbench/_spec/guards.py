@@ -18,7 +18,7 @@ def shapes(tree: PyTree) -> PyTree:
 
 
 def have_same_shapes(first: PyTree, second: PyTree) -> bool:
-    if jax.tree.structure(first) != jax.tree.structure(second):
+    if jax.tree.structure(first) != jax.tree.structure(second):  # type: ignore[operator]
         return False
     return shapes(jax.tree.leaves(first)) == shapes(jax.tree.leaves(second))
 

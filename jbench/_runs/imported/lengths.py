@@ -4,7 +4,6 @@ import collections
 import math
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -24,14 +23,6 @@ _OF_SOMETHING_ELSE = {"warmup", "best", "eval", "logging", "save", "accumulation
 _TOLERANCE = 0.01  # one log counts its steps from 0, and another from 1
 
 
-class Excess(NamedTuple):
-    """The mean of a column of lengths, for a method that trained longer and for its rival."""
-
-    column: str
-    longer: float
-    shorter: float
-
-
 class Lengths:
     """The columns that say how long a run trained, whichever role they have otherwise."""
 
@@ -45,8 +36,8 @@ class Lengths:
         tested: Sequence[ImportedRun],
         rival_tested: Sequence[ImportedRun],
         rival_runs: Sequence[ImportedRun],
-    ) -> Excess | None:
-        """Whether the `tested` runs trained longer than the rival's did, or could have by its tuning."""
+    ) -> str:
+        """Both lengths, if `tested` trained longer than the rival's runs did, or could have by its tuning."""
         rival_groups = [rival_tested, *self._by_tuned_length(rival_runs)]
         for name, column in self._columns.items():
             lengths = _known(column, tested)
@@ -55,8 +46,9 @@ class Lengths:
                 continue
             longest = max(rival_lengths, key=np.mean)
             if _is_longer(lengths, longest):
-                return Excess(name, round(lengths.mean(), 2), round(longest.mean(), 2))
-        return None
+                longer, shorter = round(lengths.mean(), 2), round(longest.mean(), 2)
+                return f"{name!r} is {longer:,.10g} against {shorter:,.10g}"
+        return ""
 
     def _by_tuned_length(self, runs: Sequence[ImportedRun]) -> list[list[ImportedRun]]:
         """The finished runs at each length or batch size that was tried. Empty unless there was a choice."""

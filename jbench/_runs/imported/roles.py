@@ -10,8 +10,6 @@ from jbench._spec.metric_names import direction_by_ending
 from jbench._support.errors import InputError, is_number, suggest
 from jbench._support.names import listed
 
-_DEFAULTS = {"method": "method", "seed": "seed", "val": "val", "test": "test"}
-_OPTIONAL = ("seed", "val")
 _TASKS = ("dataset", "data set", "dataset name", "task", "task name", "benchmark", "env", "environment")
 _HYPERPARAMETERS = (
     *("weight decay", "wd", "dropout", "dropout rate", "momentum", "batch size", "beta1", "beta2", "eps"),
@@ -93,7 +91,7 @@ def _named_columns(cells: Cells, named: NamedColumns) -> dict[str, str]:
     found = {}
     for role in ("method", "seed", "val", "test", "task", "repeat", "lr"):
         name = getattr(named, role)
-        may_be_absent = role in _OPTIONAL and name == _DEFAULTS[role]
+        may_be_absent = role in ("seed", "val") and name == role  # as by default
         if name is not None and (_matches(cells, name) or not may_be_absent):
             [found[role]] = _columns(cells, role, [name])
     return found

@@ -10,12 +10,12 @@ from jbench._runs.imported.lengths import Lengths
 from jbench._runs.imported.pairing import Pairing
 from jbench._runs.imported.rows import ImportedRun
 from jbench._runs.table import ArmRuns, PairedRuns, ResultWarning
-from jbench._stats.paired import BETTER, NO_WIN, WORSE
+from jbench._stats.paired import BETTER, WORSE
 from jbench._support.names import listed
 
 
 def added(
-    runs: PairedRuns, pairing: Pairing, lengths: Lengths, extra_work: bool, pooled_verdict: str = NO_WIN
+    runs: PairedRuns, pairing: Pairing, lengths: Lengths, extra_work: bool, pooled_verdict: str
 ) -> PairedRuns:
     """The runs with their warnings. Those that could explain what is claimed for a method break trust.
 
@@ -110,8 +110,7 @@ def _trained_longer(
         remedy = " Train both for as long. If the longer training is meant, pass extra_work=True."
         yield ResultWarning(
             "trained_longer",
-            f"{method} trained longer than {rival}: on average, {excess.column!r} is {excess.longer:,.10g} "
-            f"against {excess.shorter:,.10g}.{remedy if breaks_trust else ''}",
+            f"{method} trained longer than {rival}: on average, {excess}.{remedy if breaks_trust else ''}",
             breaks_trust,
         )
 
