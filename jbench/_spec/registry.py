@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from jbench._spec.track import Track
 
 Idea = Callable[..., Any]
+_DATA_FILES = (".csv", ".tsv", ".parquet", ".xlsx", ".txt")
 
 
 class Registry:
@@ -61,13 +62,7 @@ class Registry:
                 return self.offered[name].load()
         if name.endswith(".py"):
             raise InputError(f"Say which {self.kind} in the file: {name}:NAME.")
-        if self.kind == "track" and Path(name).suffix.lower() in (
-            ".csv",
-            ".tsv",
-            ".parquet",
-            ".xlsx",
-            ".txt",
-        ):
+        if self.kind == "track" and Path(name).suffix.lower() in _DATA_FILES:
             raise InputError(
                 f"{name} is a data file. Use Track.from_table(path, target=...) or Track.from_text(path), or "
                 "on the command line --target COLUMN."
@@ -75,11 +70,12 @@ class Registry:
         raise InputError(f"Unknown {self.kind} {name!r}. {suggest(name, self.names())}")
 
     def _from_file(self, path: Path, name: str) -> Any:
-        found = {**self.registered, **vars(run_file(path))}
-        if name not in found and name not in self.registered:
+        module = run_file(path)  # it may register the name, in place of an earlier one
+        found = self.registered | vars(module)
+        if name not in found:
             defined = [key for key in found if not key.startswith("_")]
             raise InputError(f"{path} defines no {name!r}. {suggest(name, defined)}")
-        return found.get(name, self.registered.get(name))
+        return found[name]
 
 
 TRACKS, IDEAS = Registry("track"), Registry("idea")
