@@ -38,8 +38,10 @@ def of_study(study: StudyEvidence) -> dict[str, Panel]:
         for row, corrected in zip(study.rows, study.corrected, strict=True)
     ]
     quantity = "error" if in_errors else study.first.task.metric
-    side = "left" if in_errors or study.first.task.direction == "lower" else "right"
-    panels: dict[str, Panel] = {"effects": functools.partial(forest, effects, quantity, side)}
+    direction = "lower" if in_errors else study.first.task.direction
+    panels: dict[str, Panel] = {
+        "effects": functools.partial(_forest, "Effects", effects, quantity, direction)
+    }
     if study.kind == "scale":
         return ladder.panels(study) | panels
     return panels | ({"wins": functools.partial(_wins, study)} if study.kind == "suite" else {})
@@ -52,13 +54,7 @@ def challenges(evidence: Evidence, ax: Axes) -> None:
         for c in evidence.challenges
         if c.rematch
     ]
-    forest(
-        effects,
-        evidence.task.metric,
-        "left" if evidence.task.direction == "lower" else "right",
-        ax,
-        "Challenges",
-    )
+    _forest("Challenges", effects, evidence.task.metric, evidence.task.direction, ax)
 
 
 def unit(evidence: Evidence, as_error: bool) -> float:
@@ -80,14 +76,7 @@ def _percents(effect: DrawnEffect) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return seeds, mean, ends
 
 
-def forest(
-    effects: Sequence[DrawnEffect],
-    quantity: str,
-    side: str,
-    ax: Axes,
-    title: str = "Effects",
-    width: int = 22,
-) -> None:
+def _forest(title: str, effects: Sequence[DrawnEffect], quantity: str, direction: str, ax: Axes) -> None:
     ax.axvline(0, color=GREY, linewidth=1)
     seen = []
     for y, effect in enumerate(effects):
@@ -100,11 +89,12 @@ def forest(
                 0.5, y, "diverged", transform=ax.get_yaxis_transform(), ha="center", va="center", fontsize=8
             )
         seen += [*np.abs(seeds), *np.abs(ends)]
+    side = "left" if direction == "lower" else "right"
     finish(ax, f"{title} ({side} is better; filled: significant)", f"change in {quantity}, %", "")
     if np.nanmax([0, *seen]) > 300:
         ax.set_xscale("symlog", linthresh=10)
         ax.xaxis.set_major_formatter(ticker.FuncFormatter(lambda value, _: f"{value:g}"))
-    _names(ax, [effect.name for effect in effects], width)
+    _names(ax, [effect.name for effect in effects])
 
 
 def _wins(study: StudyEvidence, ax: Axes) -> None:
@@ -120,8 +110,8 @@ def _wins(study: StudyEvidence, ax: Axes) -> None:
     _names(ax, [*(row.label for row in study.rows), "pooled"])
 
 
-def _names(ax: Axes, names: Sequence[str], width: int = 22) -> None:
-    ax.set_yticks(range(len(names)), [label(name, width, 2 if len(names) <= 8 else 1) for name in names])
+def _names(ax: Axes, names: Sequence[str]) -> None:
+    ax.set_yticks(range(len(names)), [label(name, 22, 2 if len(names) <= 8 else 1) for name in names])
     ax.set_ylim(len(names) - 0.4, -0.6)
     title = ax.get_title("left")
     ax.set_title("", loc="left")

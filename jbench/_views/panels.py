@@ -7,12 +7,14 @@ import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 
+from jbench._evidence import divergence
 from jbench._evidence.evidence import Evidence
 from jbench._prose import sentences
 from jbench._runs.details import Curve, Drawing
+from jbench._runs.series import VALIDATION, series_of
 from jbench._runs.table import ArmRuns
 from jbench._runs.tuning import ConfigScores
-from jbench._views import intervals, log_plots
+from jbench._views import intervals
 from jbench._views.axes import (
     ARM_COLOURS,
     COLOURS,
@@ -24,7 +26,7 @@ from jbench._views.axes import (
     finish,
     plain_ticks,
 )
-from jbench._views.figures import Panel, label
+from jbench._views.figures import LOGS, Panel, label
 
 _MOST_SEEDS = 16  # seeds whose lines are drawn
 
@@ -57,7 +59,10 @@ def of_evidence(evidence: Evidence) -> dict[str, Panel]:
         if check.drawing:
             name = f"{check.name} (check)" if check.name in panels else check.name
             panels[name] = functools.partial(_picture, evidence, check.name, check.drawing)
-    return panels | log_plots.panels(evidence)
+    logged = dict.fromkeys(name for arm in evidence.arms for name in series_of(arm.details))
+    for name in sorted(logged, key=lambda name: name == VALIDATION):
+        panels[f"{LOGS}: {name}"] = functools.partial(_logged, evidence, name)
+    return panels
 
 
 def of_sweep(trials: Sequence[ConfigScores], bands: Sequence[Curve], metric: str) -> dict[str, Panel]:
@@ -154,15 +159,9 @@ def _sensitivity(
             )
             seen += means.tolist()
         diverged(ax, [trial.lr for trial in trials if trial.mean is None], colour)
-        for trial in trials:
-            if trial is chosen:
-                ax.plot(
-                    *drawable([trial.lr, trial.mean]),
-                    "o",
-                    markersize=12,
-                    markerfacecolor="none",
-                    color=colour,
-                )
+        if chosen and any(trial is chosen for trial in trials):
+            ring = drawable([chosen.lr, chosen.mean])
+            ax.plot(*ring, "o", markersize=12, markerfacecolor="none", color=colour)
     ax.set_xscale("log")
     plain_ticks(ax.xaxis)
     ringed = " (ring: chosen)" if any(sweep[3] for sweep in sweeps) else ""
@@ -201,18 +200,12 @@ def _lrs_by_seed(evidence: Evidence, ax: Axes) -> None:
 def _validation(evidence: Evidence, ax: Axes) -> None:
     seen = []
     for arm in evidence.arms:
-        if arm.details.progress:
-            steps, scores, colour = (
-                arm.details.progress.steps,
-                drawable(arm.details.progress.scores),
-                ARM_COLOURS[arm.role],
-            )
-            ax.plot(steps, scores[:_MOST_SEEDS].T, color=colour, linewidth=0.6, alpha=0.25)
-            style = MARKERS[arm.role] + "-"
-            ax.plot(
-                steps, np.median(scores, 0), style, color=colour, markersize=3, label=_name(evidence, arm)
-            )
-            seen += scores.ravel().tolist()
+        steps, values = series_of(arm.details)[VALIDATION]
+        scores, colour = drawable(values), ARM_COLOURS[arm.role]
+        ax.plot(steps, scores[:_MOST_SEEDS].T, color=colour, linewidth=0.6, alpha=0.25)
+        style = MARKERS[arm.role] + "-"
+        ax.plot(steps, np.median(scores, 0), style, color=colour, markersize=3, label=_name(evidence, arm))
+        seen += scores.ravel().tolist()
     if evidence.task.floor is not None:
         ax.axhline(
             float(drawable(evidence.task.floor)), color=GREY, linewidth=1, linestyle=":", label="floor"
@@ -221,23 +214,40 @@ def _validation(evidence: Evidence, ax: Axes) -> None:
     finish(ax, "Validation curves (median and seeds)", unit, f"validation {evidence.task.metric}", seen)
 
 
+def _logged(evidence: Evidence, name: str, ax: Axes) -> None:
+    """The median and the range of the seeds that are finite at each step."""
+    seen: list[float] = []
+    for arm in evidence.arms:
+        if (series := series_of(arm.details).get(name)) is None:
+            continue
+        values = np.ma.masked_invalid(drawable(series.values))
+        masked = np.ma.median(values, 0), values.min(0), values.max(0)
+        band = Curve(series.steps, *(statistic.filled(np.nan) for statistic in masked))
+        seen += _band(ax, band, _name(evidence, arm), ARM_COLOURS[arm.role], is_dashed=arm is evidence.idea)
+    for arm in evidence.arms:
+        runs = divergence.of_runs(evidence.runs, arm, diverged=True)
+        diverged(ax, [run.step for run in runs if run.step is not None], ARM_COLOURS[arm.role])
+    unit = "step" if evidence.task.source == "track" else "point of the run's curve"
+    quantity = f"validation {evidence.task.metric}" if name == VALIDATION else name
+    finish(ax, f"{name} (median and range)", unit, quantity, seen)
+
+
 def _curves(bands: Sequence[tuple[str, str, Curve]], ax: Axes) -> None:
     seen = []
     for index, (name, colour, band) in enumerate(bands):
-        epoch, median, low, high = map(drawable, band)
         shown = name if len(bands) <= len(COLOURS) else None
-        ax.plot(
-            epoch,
-            median,
-            "--" if index % 2 else "-",
-            marker="o" if len(epoch) == 1 else "",
-            color=colour,
-            label=shown,
-        )
-        ax.fill_between(epoch, low, high, color=colour, alpha=0.2, linewidth=0)
-        seen += [*low, *high]
-    ax.xaxis.set_major_locator(ticker.MaxNLocator(6, integer=True, min_n_ticks=1))
+        seen += _band(ax, band, shown, colour, is_dashed=index % 2 == 1)
     finish(ax, "Learning curves (median and range)", "epoch", "training loss, each arm's own", seen)
+
+
+def _band(ax: Axes, band: Curve, name: str | None, colour: str, is_dashed: bool) -> list[float]:
+    """Draws a median with its range, and gives the values that the axes must span."""
+    xs, median, low, high = map(drawable, band)
+    marker = "o" if np.isfinite(median).sum() == 1 else ""
+    ax.plot(xs, median, "--" if is_dashed else "-", marker=marker, color=colour, label=name)
+    ax.fill_between(xs, low, high, color=colour, alpha=0.2, linewidth=0)
+    ax.xaxis.set_major_locator(ticker.MaxNLocator(6, integer=True, min_n_ticks=1))
+    return [*low, *high]
 
 
 def _scores(trials: Sequence[ConfigScores], metric: str, ax: Axes) -> None:

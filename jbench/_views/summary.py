@@ -8,10 +8,10 @@ from collections.abc import Iterable, Sequence
 from jbench._evidence.challenges import Challenge, sentence
 from jbench._evidence.evidence import Checked, Evidence, TestedMetric
 from jbench._evidence.figures import Effect, figure, operations, percent
-from jbench._prose import methods, scripts, sentences, worth
+from jbench._prose import methods, sentences, worth
 from jbench._runs.details import Work
 from jbench._runs.table import ArmRuns, ResultWarning, TableRead
-from jbench._runs.task import Edit
+from jbench._runs.task import Edit, ScriptRuns
 from jbench._stats.paired import BETTER, WORSE
 from jbench._support.names import plural
 
@@ -60,8 +60,7 @@ def summarize(evidence: Evidence) -> Summary:
         "power": sentences.power(evidence),
         "limit": worth.blunt_line(evidence),
         "rows": rows,
-        "runs": scripts.runs(evidence.provenance.environment.script_runs),
-        "logs": scripts.logs(evidence.provenance.environment.script_runs),
+        **_script_runs(evidence.provenance.environment.script_runs),
         "scope": sentences.coverage(evidence),
         "mechanism": sentences.mechanism(evidence) if _checks(evidence).rows else None,
         "challenge": sentence(evidence.challenges) if evidence.challenges else None,
@@ -133,9 +132,9 @@ def _of_edit(summary: Summary, edit: Edit) -> Summary:
     )
 
 
-def tone(verdict: str | None, trusted: bool | None) -> str:
+def tone(verdict: str, trusted: bool | None) -> str:
     """The colour class of a verdict. An untrusted one never looks like a win."""
-    return "doubt" if trusted is False else _TONES.get(verdict or "", "neutral")
+    return "doubt" if trusted is False else _TONES.get(verdict, "neutral")
 
 
 def spread(arm: ArmRuns, among: Iterable[ArmRuns]) -> str:
@@ -167,6 +166,13 @@ def chosen(arm: ArmRuns) -> str:
     if not (arm.tuning.rates and arm.tuning.lr) or len(set(arm.seed_lrs)) == 1:
         return sentences.config(arm.tuning.config)
     return sentences.config({**arm.tuning.config, "lr": f"{arm.tuning.lr:.2g}"}).replace("lr=", "lr≈", 1)
+
+
+def _script_runs(runs: ScriptRuns | None) -> dict[str, str | None]:
+    if runs is None:
+        return {}
+    reasons = [f"{count:,} not reused: {reason}" for reason, count in runs.not_reused.items()]
+    return {"runs": "; ".join([f"{runs.made:,} made, {runs.reused:,} reused", *reasons]), "logs": runs.logs}
 
 
 def _training(evidence: Evidence) -> dict[str, str]:

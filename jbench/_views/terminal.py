@@ -17,17 +17,12 @@ def plain(line: str, encoding: str | None = None) -> str:
 
 def columns(rows: Sequence[Sequence[str]], indent: str = "  ", encoding: str | None = None) -> str:
     """Rows aligned in columns."""
-    from rich.cells import cell_len
+    from rich.cells import cell_len, set_cell_size
 
     cells = [[plain(cell, encoding) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join(
-        indent
-        + "  ".join(
-            cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)
-        ).rstrip()
-        for row in cells
-    )
+    lines = ("  ".join(map(set_cell_size, row, widths)) for row in cells)
+    return "\n".join(indent + line.rstrip() for line in lines)
 
 
 def titled(table: Table, encoding: str | None = None) -> str:

@@ -28,6 +28,5 @@ TERMS = {
     "ms a step here": "The measured time of a training step on the machine that ran it.",
     "kind": "A check by construction holds before any training. A learned one shows what training did.",
     "pooled": "The share of all runs, over tracks and seeds, in which the idea beat the baseline.",
-    "slopes": "How fast each arm's error falls as the size grows, on logarithmic axes.",
     "second round": "A win is run again on new seeds. Holm's p allows for every idea that got that far.",
 }
