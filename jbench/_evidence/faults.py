@@ -156,7 +156,8 @@ def _unequal_tuning(runs: PairedRuns) -> Iterator[ResultWarning]:
         grid_is_given = True
     if not is_unequal:
         return
-    remedy = f"Leave out {rates.grid_of(fewer)}, or make it as large."
+    grid = "grid" if fewer is runs.idea else "baseline_grid"
+    remedy = f"Leave out {grid}, or make it as large."
     if runs.task.source == "table":
         remedy = "Tune both with as many runs."
     if not grid_is_given:

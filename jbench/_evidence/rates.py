@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from jbench._evidence.figures import Effect
 from jbench._runs.table import ArmRuns, PairedRuns, ResultWarning
 from jbench._runs.tuning import PossibleGain, room_for_tuning
 from jbench._stats.paired import BETTER
@@ -37,34 +36,8 @@ def find(runs: PairedRuns) -> Iterator[ResultWarning]:
             )
 
 
-def amount(runs: PairedRuns, gain: float) -> str:
-    """A gain in the unit in which the effect is shown."""
-    scores = [arm.scores for arm in runs.arms]
-    unit = Effect.of(runs.test, runs.task.metric, scores).unit
-    if unit == "%" and runs.baseline.mean:
-        return f"{_two_digits(100 * gain / runs.baseline.mean)}%"
-    if unit == "points":
-        are_shares = max(of_arm.max() for of_arm in scores) <= 1
-        return f"{_two_digits(100 * gain if are_shares else gain)} points"
-    return f"{gain:.2g}"
-
-
-def _two_digits(value: float) -> str:
-    """Without an exponent, which the format `.2g` would give to 120."""
-    rounded = float(f"{value:.2g}")
-    return f"{rounded:g}"
-
-
-def next_lrs(possible_gain: PossibleGain) -> str:
-    return listed([f"{lr:.3g}" for lr in dict.fromkeys(possible_gain.next_lrs)])
-
-
-def grid_of(arm: ArmRuns) -> str:
-    return "grid" if arm.role == "idea" else "baseline_grid"
-
-
 def _remedy(runs: PairedRuns, arm: ArmRuns, possible_gain: PossibleGain) -> str:
-    lrs = next_lrs(possible_gain)
+    lrs = listed([f"{lr:.3g}" for lr in dict.fromkeys(possible_gain.next_lrs)])
     if runs.task.source == "table":
         return f"Run it at lr {lrs} too."
     if not arm.tuning.rates:

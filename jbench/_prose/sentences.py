@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jbench._evidence import challenges, rates
+from jbench._evidence import challenges
 from jbench._evidence.evidence import Evidence
 from jbench._evidence.figures import figure, operations
 from jbench._prose import worth
@@ -110,9 +110,7 @@ def power(evidence: Evidence) -> str | None:
         return f"a mean difference below {100 * test.min_effect:g}% counts as rounding"
     if test.is_underpowered:
         return None
-    unit = evidence.effect.unit
-    in_points = test.mde_80 * (100 if max(arm.scores.max() for arm in evidence.arms) <= 1 else 1)
-    size = evidence.effect.written({"%": test.mde_80_rel_pct, "points": in_points}.get(unit, test.mde_80))
+    size = evidence.effect.written(_in_unit(evidence, test.mde_80))
     return f"these seeds can usually detect a gain of {size.lstrip('+')} or more, and may miss a smaller one"
 
 
@@ -126,8 +124,17 @@ def tuning(evidence: Evidence) -> str | None:
         return None
     if not possible_gain.gain:
         return f"no learning rate near the {loser.role}'s did better, beyond noise"
-    gain = rates.amount(evidence.runs, possible_gain.gain)
-    return f"a better learning rate could improve the {loser.role} by at most {gain}"
+    gain = float(f"{_in_unit(evidence, possible_gain.gain):.2g}")  # so that 120 is shown without an exponent
+    unit = " points" if evidence.effect.unit == "points" else evidence.effect.unit
+    return f"a better learning rate could improve the {loser.role} by at most {gain:g}{unit}"
+
+
+def _in_unit(evidence: Evidence, difference: float) -> float:
+    """A difference of scores, in the unit in which the effect is shown."""
+    if evidence.effect.unit == "%" and evidence.baseline.mean:
+        return 100 * difference / evidence.baseline.mean
+    are_shares = evidence.effect.unit == "points" and max(arm.scores.max() for arm in evidence.arms) <= 1
+    return 100 * difference if are_shares else difference
 
 
 def rare_failures(evidence: Evidence) -> str | None:
