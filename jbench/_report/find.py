@@ -4,7 +4,6 @@ import json
 import math
 import os
 import re
-import stat
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +25,7 @@ def read_file(path: PathLike) -> dict[str, Any]:
     """The outer object or the bare `bench_report` in a file."""
     path = Path(path).expanduser()
     try:
-        if stat.S_ISDIR(os.stat(path).st_mode):
+        if path.is_dir():
             raise InputError("it is a folder. Name a report in it, or audit the folder.")
         with path.open("rb") as file:
             content = file.read(min(os.fstat(file.fileno()).st_size or MAX_BYTES, MAX_BYTES) + 1)

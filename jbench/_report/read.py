@@ -10,7 +10,7 @@ import numpy as np
 
 from jbench._evidence.challenges import NOT_APPLICABLE, UNDECIDED, Challenge, Rematch
 from jbench._evidence.evidence import Checked, Conclusion, Evidence
-from jbench._report import spellings, thinning
+from jbench._report import spellings
 from jbench._report.fields import count, flag, items, number, series, table, tables, text
 from jbench._report.mapping import record, whole_record
 from jbench._runs.details import CheckRuns, Controls, Curve, Details, Drawing
@@ -160,7 +160,7 @@ def _arm(role: str, bench: dict[str, Any]) -> ArmRuns:
         "per_seed_sweep": _rates(tables(arm.get("per_seed_sweep")), configs, n),
         "curve": _curve(table(arm.get("curve"))),
         "validation_curve": _progress(table(arm.get("validation_curve")), n),
-        "logs": thinning.fitting(table(arm.get("logs")), n),
+        "logs": _logs(table(arm.get("logs")), n),
         "timings": table(bench.get("timings")).get(role),
     }
     arm = arm | spellings.search(bench, role) | fitting
@@ -177,8 +177,22 @@ def _curve(stored: dict[str, Any]) -> dict[str, Any] | None:
 def _progress(stored: dict[str, Any], n: int) -> dict[str, Any] | None:
     steps, rows = series(stored.get("step")), list(map(series, items(stored.get("per_seed"))))
     fits = len(rows) == n and {len(row) for row in rows} == {len(steps)}
-    rises = len(steps) > 1 and steps[0] >= 1 and steps[-1] < 2**53 and (np.diff(steps) > 0).all()
-    return stored if fits and rises else None
+    return stored if fits and len(steps) > 1 and _rises(steps, least=1) else None
+
+
+def _logs(stored: dict[str, Any], n: int) -> dict[str, Any] | None:
+    """Without the names whose values do not fit their steps and the arm's `n` seeds."""
+    steps = series(stored.get("step"))
+    values = {
+        name: rows
+        for name, rows in table(stored.get("per_seed")).items()
+        if len(items(rows)) <= n and {len(items(row)) for row in items(rows)} == {len(steps)}
+    }
+    return stored | {"per_seed": values} if values and _rises(steps, least=0) else None
+
+
+def _rises(steps: np.ndarray, least: int) -> bool:
+    return bool(len(steps) and steps[0] >= least and steps[-1] < 2**53 and (np.diff(steps) > 0).all())
 
 
 def _challenge(entry: dict[str, Any], win: PairedRuns) -> Challenge:

@@ -5,11 +5,9 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from jbench._evidence.study import BASELINE, Corrected, Row, StudyEvidence
 from jbench._report import read, recheck, write
-from jbench._report.fields import items, number, table, tables, text
+from jbench._report.fields import items, number, series, table, tables, text
 from jbench._report.find import strict
 from jbench._report.read import Report
 from jbench._runs.table import Neighbour, ResultWarning
@@ -34,7 +32,8 @@ def stored(study: StudyEvidence, call: Mapping[str, Any] | None = None) -> dict[
 
 def findings(study: StudyEvidence) -> dict[str, Any]:
     pairs = zip(study.rows, study.corrected, strict=True)
-    found: dict[str, Any] = {"rows": [_finding(row, corrected) for row, corrected in pairs]}
+    rows = [{"label": row.label, **_corrected(test), "trusted": row.is_trusted} for row, test in pairs]
+    found: dict[str, Any] = {"rows": rows}
     if study.parts:
         found["parts"] = [
             {"name": part.name, "alone": _corrected(part.alone), "among_all": _corrected(part.among_all)}
@@ -97,20 +96,11 @@ def _entry(row: Row) -> dict[str, Any]:
 
 
 def _row(entry: Mapping[str, Any], report: Report) -> Row:
-    evidence, neighbour = read.evidence(report), table(entry.get("neighbour"))
-    row = Row(
-        text(entry.get("label")),
-        evidence,
-        list(map(text, items(entry.get("parts")))),
-        number(entry.get("size")),
-    )
-    flop, scores = number(neighbour.get("flop")), list(map(number, items(neighbour.get("per_seed"))))
-    is_whole = flop is not None and flop > 0 and len(scores) == evidence.n
-    return row._replace(neighbour=Neighbour(flop or 0, np.array(scores, float))) if is_whole else row
-
-
-def _finding(row: Row, corrected: Corrected) -> dict[str, Any]:
-    return {"label": row.label, **_corrected(corrected), "trusted": row.is_trusted}
+    evidence, stated = read.evidence(report), table(entry.get("neighbour"))
+    flop, scores = number(stated.get("flop")), series(stated.get("per_seed"))
+    neighbour = Neighbour(flop, scores) if flop and flop > 0 and len(scores) == evidence.n else None
+    parts = list(map(text, items(entry.get("parts"))))
+    return Row(text(entry.get("label")), evidence, parts, number(entry.get("size")), neighbour)
 
 
 def _corrected(corrected: Corrected) -> dict[str, Any]:

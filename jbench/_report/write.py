@@ -9,15 +9,17 @@ import numpy as np
 from jbench._evidence import challenges, progress
 from jbench._evidence.evidence import Checked, Evidence, TestedMetric
 from jbench._prose import sentences
-from jbench._report import read, thinning
+from jbench._report import read
 from jbench._report.fields import items
 from jbench._report.find import strict
 from jbench._report.mapping import stored
 from jbench._report.read import BENCH_VERSION, Report
-from jbench._runs.details import Curve
+from jbench._runs.details import Curve, Logs
 from jbench._runs.table import ArmRuns
 from jbench._runs.tuning import ConfigScores
 from jbench._stats.paired import BETTER, WORSE, mean_and_std
+
+_MOST_LOGGED = 50_000  # values of an arm, so that a report stays small enough to open: about 1 MB
 
 
 def report(
@@ -168,7 +170,7 @@ def _arm(arm: ArmRuns) -> dict[str, Any]:
     tuning, details = arm.tuning, arm.details
     return {
         "name": arm.name,
-        **stored(details._replace(logs=thinning.of_first_seeds(details.logs)), "timings"),
+        **stored(details._replace(logs=details.logs and of_first_seeds(details.logs)), "timings"),
         **stored(tuning, "tried"),
         "training": sentences.training(arm),
         "curve": stored(details.curve or Curve(*np.zeros((4, 0)))),
@@ -177,6 +179,12 @@ def _arm(arm: ArmRuns) -> dict[str, Any]:
         "per_seed_sweep": [stored(rates, "chosen") for rates in tuning.rates],
         "lr_sensitivity": {"third": tuning.sensitivity(1 / 3), "triple": tuning.sensitivity(3)},
     }
+
+
+def of_first_seeds(logs: Logs) -> Logs:
+    """The logs of as many seeds as fit."""
+    n = max(1, _MOST_LOGGED // (len(logs.steps) * len(logs.values)))
+    return logs._replace(values={name: rows[:n] for name, rows in logs.values.items()})
 
 
 def _trial(trial: ConfigScores) -> dict[str, Any]:

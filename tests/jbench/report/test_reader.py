@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import jbench
 from jbench import InputError
-from jbench._report import find, read, thinning, write
+from jbench._report import find, read, write
 from jbench._runs.details import Logs
 from jbench._views import markup
 
@@ -212,7 +212,7 @@ def test_a_value_that_is_no_object_counts_as_absent(new, recipe):
 
 def test_a_report_keeps_the_logs_that_fit_and_reads_past_damaged_ones():
     many = Logs(np.arange(50), {"loss": [np.ones(50)] * 2000})
-    assert len(thinning.of_first_seeds(many).values["loss"]) == 1000
+    assert len(write.of_first_seeds(many).values["loss"]) == 1000
     report = reports.recorded("fft_poisson")
     values = {"loss": [[1, None]], "short": [[1]], "text": "x", "empty": []}
     report["bench_report"]["idea"]["logs"] = {"step": [0, 5], "per_seed": values}
