@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 from jbench._api.options import Options
 from jbench._backends.choice import as_script
 from jbench._backends.protocol import Models, of_track
+from jbench._evidence.evidence import assemble
+from jbench._evidence.study import Row
 from jbench._plan.experiment import Experiment
 from jbench._runs.on_run import RunSender
-from jbench._runs.table import Neighbour, RunTable
+from jbench._runs.table import Neighbour
 from jbench._spec.registry import get_idea, get_track, ladder_of
 from jbench._spec.signature import Config
 from jbench._support.errors import InputError, is_number, whole_number
@@ -21,14 +23,6 @@ _OF_THE_COMPUTE = (*_OF_THE_MODEL, *_OF_THE_BUDGET, "n_train")  # any other size
 _USUAL_RUNGS, _MOST_RUNGS = 3, 100
 
 Sizes = Mapping[str, Any]
-
-
-class Climbed(NamedTuple):
-    label: str
-    size: float
-    table: RunTable
-    models: Mapping[str, Models]
-    neighbour: Neighbour | None
 
 
 class _Setup(NamedTuple):
@@ -62,7 +56,7 @@ class Ladder:
         if not as_script(track):
             self._require_growth()
 
-    def climb(self, sender: RunSender) -> Iterator[Climbed]:
+    def climb(self, sender: RunSender) -> Iterator[tuple[Row, Mapping[str, Models]]]:
         """Each rung's search starts from the learning rates of the rung below."""
         earlier_best: dict[str, float] = {}
         below: Config | None = None
@@ -73,7 +67,7 @@ class Ladder:
                 table, models = experiment.run(sender, label)["idea"], experiment.models("idea")
             baseline = experiment.config("baseline")
             neighbour = self._neighbour(index, below or baseline, plan.seeds.test)
-            yield Climbed(label, self._rungs[index][self.axis], table, models, neighbour)
+            yield Row(label, assemble(table), size=self._rungs[index][self.axis], neighbour=neighbour), models
             earlier_best = {arm: _nearest_power_of_two(experiment.config(arm)["lr"]) for arm in plan.grids}
             below = baseline
 

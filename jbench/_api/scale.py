@@ -9,7 +9,6 @@ from jbench._api.calls import Call
 from jbench._api.ladder import Ladder
 from jbench._api.options import Options
 from jbench._api.outcomes import study_result
-from jbench._evidence.evidence import assemble
 from jbench._evidence.study import Row, StudyEvidence
 from jbench._results.study_results import Scaling
 from jbench._runs.on_run import RunSender
@@ -53,9 +52,9 @@ def scale(
     ladder, sender = Ladder(idea_fn, track, sizes, rungs, common), RunSender(common.on_run)
     rows: list[Row] = []
     models = {}
-    for rung in ladder.climb(sender):
-        rows.append(Row(rung.label, assemble(rung.table), size=rung.size, neighbour=rung.neighbour))
-        models[rung.label] = rung.models
+    for row, of_row in ladder.climb(sender):
+        rows.append(row)
+        models[row.label] = of_row
         if stop_early and StudyEvidence("scale", list(rows)).is_hopeless:
             break
     skipped = dict.fromkeys(ladder.labels[len(rows) :], "the idea lost twice, and was not catching up")
