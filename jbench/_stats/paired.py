@@ -16,7 +16,6 @@ ALPHA = 0.05
 MIN_EFFECT = 1e-4
 MAX_SEEDS = 10_000
 BETTER, WORSE, NO_WIN = "idea better (significant)", "idea worse (significant)", "no significant win"
-T_TEST = "t, over seeds"
 Interval = tuple[float, float]
 _ROUNDING = 1e-4  # of the mean difference
 _OF_SHARED_ROWS = ("shared_rows", "standard_error", "variance_from_rows")
@@ -184,11 +183,7 @@ def judge(
         p, lead, figures = _mean_test(baseline, idea, ALPHA * alpha_share, min_effect, shared, min_seeds)
         lead, floor = lead * good, figures.pop("floor", floor)
     else:
-        p = (
-            min(1.0, 2 * float(special.bdtr(min(wins, losses), wins + losses, 0.5)))
-            if wins != losses
-            else 1.0
-        )
+        p = 2 * float(special.bdtr(min(wins, losses), wins + losses, 0.5))
         p, lead, figures, test = max(p, math.ulp(0.0)), wins - losses, {}, "sign, exact"
         if (lead > 0 and (diverged[1] > diverged[0] or diverged[0] == n)) or (
             lead < 0 and diverged[0] > diverged[1]
@@ -227,15 +222,10 @@ def margin_findings(figures: dict[str, Any], direction: str, margin: float | Non
         return {}
     relative, ratios = figures.get("ci95_rel_pct"), figures.get("ratio_ci95")
     within = None if relative is None else max(map(abs, relative)) <= 100 * margin
-    cost = largest_cost(ratios, relative, direction)
+    changes = [ratio - 1 for ratio in ratios] if ratios else [end / 100 for end in relative or ()]
+    cost = max((change if direction == "lower" else -change for change in changes), default=None)
     equivalence = {"margin": float(margin), "equivalent": within}
     return {"equivalence": equivalence, "non_inferior": None if cost is None else cost <= margin}
-
-
-def largest_cost(ratios: Interval | None, relative_pct: Interval | None, direction: str) -> float | None:
-    """The interval's worse end, as a fraction of the baseline's score. It is below 0 for a sure gain."""
-    changes = [ratio - 1 for ratio in ratios] if ratios else [end / 100 for end in relative_pct or ()]
-    return max((change if direction == "lower" else -change for change in changes), default=None)
 
 
 def outcomes(baseline: np.ndarray, idea: np.ndarray, direction: str) -> np.ndarray:
@@ -274,7 +264,7 @@ def _name_of_test(n: int, shared: SharedRows | None, min_seeds: int) -> str:
     if shared:
         return "t, over folds" if shared.folds else "t, over seeds and rows"
     if min_seeds <= n < power.MIN_SEEDS:
-        return T_TEST
+        return "t, over seeds"
     return "sign-flip, exact" if n <= signflip.MAX_EXACT else "sign-flip, sampled"
 
 
