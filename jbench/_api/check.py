@@ -56,9 +56,10 @@ class Preview:
     def __repr__(self) -> str:
         counts = " to ".join(f"{count:,}" for count in dict.fromkeys(self.runs_range))
         title = f"{self.arms['idea']['name']} fits {self.track}: {counts} runs"
+        header = ["arm", "listed settings", "usual runs"]
         rows = [[role, str(arm["settings"]), str(arm["runs"])] for role, arm in self.arms.items()]
         if self.seconds_range is None:
-            return terminal.titled(Table(title, ["arm", "listed settings", "usual runs"], rows))
+            return terminal.titled(Table(title, header, rows))
         from jbench._data.batch import written_shapes
 
         least, most = self.seconds_range
@@ -68,9 +69,7 @@ class Preview:
         title += f" of {self.steps:,} steps, and {time}"
         for row, arm in zip(rows, self.arms.values(), strict=True):
             row += [f"{arm['n_params']:,}", operations(arm["flop"])]
-        table = terminal.titled(
-            Table(title, ["arm", "listed settings", "usual runs", "parameters", "FLOP"], rows)
-        )
+        table = terminal.titled(Table(title, [*header, "parameters", "FLOP"], rows))
         shapes = terminal.columns([[name, written_shapes(part)] for name, part in self.shapes.items()])
         return f"{table}\n\n{shapes}"
 

@@ -114,14 +114,10 @@ def _learns(track: Track, cache: bool) -> tuple[bool | None, str]:
         with open_backend(track, {"cache": cache}) as backend:
             arm = backend.arm("baseline", None)
             for config in reversed(arm.space.configs):
-                found, lr = (
-                    of_track(backend, "check_track").sweep(
-                        arm.with_settings([config]), range(8), ["constant"]
-                    ),
-                    config["lr"],
-                )
+                at_rate = arm.with_settings([config])
+                found = of_track(backend, "check_track").sweep(at_rate, range(8), ["constant"])
                 scores, task = found.scores[0], backend.task
-                detail = f"{task.metric} {figure(mean_and_std(scores)[0])} at lr={lr:g}"
+                detail = f"{task.metric} {figure(mean_and_std(scores)[0])} at lr={config['lr']:g}"
                 if found.constant is None:
                     if np.isfinite(scores).all():
                         return None, f"{detail}; the metric admits no constant"

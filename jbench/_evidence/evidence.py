@@ -26,12 +26,8 @@ from jbench._stats.equivalent import Equivalent
 from jbench._stats.mechanism import CheckOutcome, all_confirmed, judge_check
 from jbench._stats.paired import BETTER, PairedTest, mean_and_std
 
-_REMATCH_FAULTS = (
-    "diverged",
-    "baseline_broken",
-    "grid_edge",
-    "coarse_tuning",
-)  # a challenge with one of these shows nothing
+# A challenge with one of these shows nothing.
+_REMATCH_FAULTS = ("diverged", "baseline_broken", "grid_edge", "coarse_tuning")
 
 
 class Checked(NamedTuple):

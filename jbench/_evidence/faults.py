@@ -142,17 +142,13 @@ def _implausible_gap(runs: PairedRuns, played: Sequence[Challenge]) -> Iterator[
 
 def _unequal_tuning(runs: PairedRuns) -> Iterator[ResultWarning]:
     fewer, more = sorted(runs.arms, key=lambda arm: arm.tuning.n_tried)
-    if (
-        fewer.tuning.effort and more.tuning.effort
-    ):  # what jbench added to an arm's own grid is no advantage of that arm
-        is_unequal, grid_is_given = (
-            fewer.tuning.effort.tried < more.tuning.effort.listed,
-            fewer.tuning.effort.grid_is_given,
-        )
+    if fewer.tuning.effort and more.tuning.effort:
+        # What jbench added to an arm's own grid is no advantage of that arm.
+        is_unequal = fewer.tuning.effort.tried < more.tuning.effort.listed
+        grid_is_given = fewer.tuning.effort.grid_is_given
     else:
-        is_unequal = 0 < fewer.tuning.n_tried < more.tuning.n_tried and (
-            fewer is runs.baseline or bool(fewer.tuning.rates)
-        )
+        can_matter = fewer is runs.baseline or bool(fewer.tuning.rates)
+        is_unequal = can_matter and 0 < fewer.tuning.n_tried < more.tuning.n_tried
         grid_is_given = True
     if not is_unequal:
         return
@@ -316,10 +312,8 @@ def _minor(runs: PairedRuns) -> Iterator[ResultWarning]:
     if runs.test.is_underpowered and (runs.n < MIN_SEEDS or not runs.test.is_rounding):
         seeds, remedy = plural(runs.n, "seed"), "Use 8 seeds or more."
         if runs.test.ties:
-            seeds, remedy = (
-                f"{seeds}, {runs.test.ties} of them tied,",
-                "Use a finer metric or more seeds.",
-            )
+            seeds += f", {runs.test.ties} of them tied,"
+            remedy = "Use a finer metric or more seeds."
         elif runs.task.source == "table":
             fewest = MIN_SEEDS if runs.test.is_paired else _FEWEST_UNPAIRED
             more = fewest - min(len(arm.scores) for arm in runs.arms)

@@ -14,15 +14,10 @@ def gap_closed(evidence: Evidence) -> tuple[float, tuple[float, float] | None] |
     None unless the baseline is clearly short of the floor: test scores are samples, and the floor is not.
     """
     mean, std, test = evidence.baseline.mean, evidence.baseline.std, evidence.test
-    if (
-        evidence.task.floor is None
-        or mean is None
-        or std is None
-        or test.delta_mean is None
-        or evidence.n < 2
-    ):
+    floor = evidence.task.floor
+    if floor is None or mean is None or std is None or test.delta_mean is None or evidence.n < 2:
         return None
-    gap = evidence.task.floor - mean
+    gap = floor - mean
     if -evidence.task.sign * gap <= power.t_factor(evidence.n) * std / math.sqrt(evidence.n - 1):
         return None
     ends = sorted(end / gap for end in test.ci95 or ())

@@ -119,9 +119,8 @@ class StudyEvidence:
 
     def difference(self, arm: str, other: str) -> PairedTest:
         """In an ablation, `arm` against `other`."""
-        scores = {row.label: row.evidence.idea.scores for row in self.rows} | {
-            BASELINE: self.first.baseline.scores
-        }
+        scores = {row.label: row.evidence.idea.scores for row in self.rows}
+        scores[BASELINE] = self.first.baseline.scores
         shared = self.first.test.shared_rows
         if shared and shared.folds is None:  # the rows' part in a difference is at most the sum of both parts
             of_both = [row.evidence.test.shared_rows for row in self.rows if row.label in (arm, other)]
@@ -238,8 +237,7 @@ def _votes(row: Row, corrected: Corrected, gains: Mapping[str, float]) -> dict[i
         first, second = (permutation(0, arm.role, len(arm.scores))[:n] for arm in evidence.arms)
         baseline, idea, seeds = baseline[first], idea[second], [seeds[index] for index in second]
     votes = outcomes(baseline, idea, evidence.task.direction)
-    if corrected.test.is_rounding or (
-        reuses_rows(corrected.test) and corrected.verdict not in (BETTER, WORSE)
-    ):
+    is_significant = corrected.verdict in (BETTER, WORSE)
+    if corrected.test.is_rounding or (reuses_rows(corrected.test) and not is_significant):
         votes = np.zeros_like(votes)
     return dict(zip(seeds, votes.tolist(), strict=True))

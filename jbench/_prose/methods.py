@@ -37,11 +37,8 @@ def of_study(study: StudyEvidence) -> str:
     first, rows = study.first, [row.evidence for row in study.rows]
     idea, labels = _name(first, first.idea), listed([row.label for row in study.rows])
     tasks = listed(list(dict.fromkeys(map(_task, rows))))
-    by = (
-        "a step-down max-T test"
-        if uses_max_t([corrected.test for corrected in study.corrected])
-        else "Holm's method"
-    )
+    is_max_t = uses_max_t([corrected.test for corrected in study.corrected])
+    by = "a step-down max-T test" if is_max_t else "Holm's method"
     corrected = f"We corrected the p-values for the {len(rows)} comparisons by {by}, but not the intervals."
     closing = {
         "suite": "We pooled the tasks by a sign-flip test of each seed's wins minus its losses.",
@@ -80,11 +77,9 @@ def _task(evidence: Evidence) -> str:
         return f"{kind} {evidence.task.name} ({metric})"
     if not (budget.n_train and budget.n_val and budget.n_test):
         return f"the task {evidence.task.label} ({metric})"
-    train = (
-        "new training examples at every step"
-        if budget.fresh_data
-        else f"{budget.n_train:,} training examples"
-    )
+    train = f"{budget.n_train:,} training examples"
+    if budget.fresh_data:
+        train = "new training examples at every step"
     sizes = f"{train}, {budget.n_val:,} for validation and {budget.n_test:,} for testing"
     return f"the task {evidence.task.label} ({metric}; {sizes})"
 
@@ -95,10 +90,8 @@ def _protocol(rows: Sequence[Evidence]) -> Iterator[str]:
     for evidence in rows:
         arms = evidence.arms if evidence is rows[0] else [evidence.idea]
         for arm in arms:
-            yield from (
-                f"{sentences.capital(_name(evidence, arm))} {statement}."
-                for statement in sentences.statements(arm)
-            )
+            for statement in sentences.statements(arm):
+                yield f"{sentences.capital(_name(evidence, arm))} {statement}."
     for sentence in (_seeds, _tuning, _test):
         yield from dict.fromkeys(map(sentence, rows))
 
@@ -227,10 +220,9 @@ def _test(evidence: Evidence) -> str:
     if evidence.task.scored_on == "validation":
         sentences.append("There were no test scores, so we compared validation scores.")
     if test.ci95:
-        scope = (
-            "" if evidence.task.source == "track" else " They cover the choice of seeds, not of the test set."
-        )
-        sentences.append(f"The 95% intervals invert that test.{scope}")
+        sentences.append("The 95% intervals invert that test.")
+        if evidence.task.source != "track":
+            sentences.append("They cover the choice of seeds, not of the test set.")
     if test.equivalence:
         margin = f"{100 * test.equivalence['margin']:g}% of the baseline's mean"
         sentences.append(f"The margin for equivalence and non-inferiority was {margin}.")

@@ -23,10 +23,8 @@ _FAR_APART = 10  # times the seeds that were run
 
 
 def config(values: Mapping[str, Any]) -> str:
-    return (
-        ", ".join(f"{k}={v:g}" if type(v) is float else f"{k}={v}" for k, v in values.items())
-        or "not recorded"
-    )
+    pairs = [f"{k}={v:g}" if type(v) is float else f"{k}={v}" for k, v in values.items()]
+    return ", ".join(pairs) or "not recorded"
 
 
 def capital(text: str) -> str:
@@ -149,14 +147,10 @@ def rare_failures(evidence: Evidence) -> str | None:
 def coverage(evidence: Evidence) -> str | None:
     """What the interval allows for, where that is not simply new data and new weights."""
     shared = evidence.test.shared_rows
-    if evidence.test.ci95 is None:
+    if evidence.test.ci95 is None or (shared is None and evidence.task.source == "track"):
         return None
     if shared is None:
-        return (
-            None
-            if evidence.task.source == "track"
-            else "the interval covers other seeds, not another test set"
-        )
+        return "the interval covers other seeds, not another test set"
     used = f"all seeds are tested on the same {shared.rows:,} rows"
     if shared.folds:
         used = f"the seeds are tested on {len(set(shared.folds))} folds of {shared.test_rows:,} rows"
@@ -265,13 +259,10 @@ def _is_small_on_language(evidence: Evidence) -> bool:
 def mechanism(evidence: Evidence) -> str:
     if evidence.conclusion.mechanism_ok is None:
         return "undecided" if evidence.checks or evidence.recorded_mechanism else "not checked"
-    if (
-        evidence.conclusion.mechanism_ok
-        and evidence.checks
-        and all(checked.check.by_construction for checked in evidence.checks)
-    ):
-        return "confirmed, by construction only"
-    return "confirmed" if evidence.conclusion.mechanism_ok else "not confirmed"
+    if not evidence.conclusion.mechanism_ok:
+        return "not confirmed"
+    by_construction = evidence.checks and all(checked.check.by_construction for checked in evidence.checks)
+    return "confirmed, by construction only" if by_construction else "confirmed"
 
 
 def verdict(evidence: Evidence) -> str:
@@ -293,40 +284,30 @@ def arm(evidence: Evidence, record: ArmRuns) -> str:
     if not record.tuning.rates:
         among = f"the best of {plural(max(1, len(record.tuning.sweep)), 'configuration')} by validation"
         return f"{scores}, at {config(record.tuning.config)}, {among}."
-    piloted = (
-        f" The other values were the best of {record.tuning.n_tried} by validation."
-        if record.tuning.settings
-        else ""
-    )
-    typical = config(record.tuning.config)
-    return f"{scores}, typically at {typical}; lr was tuned by validation.{piloted}"
+    told = f"{scores}, typically at {config(record.tuning.config)}; lr was tuned by validation."
+    if record.tuning.settings:
+        told += f" The other values were the best of {record.tuning.n_tried} by validation."
+    return told
 
 
 def limitations(evidence: Evidence) -> str:
     """For the report: the limits of any result, and then this one's notes."""
-    scope = f"Only {evidence.task.label} was tested, on {plural(evidence.n, 'seed')}."
-    rare = (
-        f"They cannot rule out a failure of the idea on up to {100 * unseen_failure_rate(evidence.n):.2g}% "
-        "of seeds."
-    )
-    limits = [scope, rare] if evidence.verdict == BETTER else [scope]
+    limits = [f"Only {evidence.task.label} was tested, on {plural(evidence.n, 'seed')}."]
+    if evidence.verdict == BETTER:
+        rate = unseen_failure_rate(evidence.n)
+        limits.append(f"They cannot rule out a failure of the idea on up to {100 * rate:.2g}% of seeds.")
     return " ".join([*limits, *notes(evidence)])
 
 
 def notes(evidence: Evidence) -> list[str]:
     """Limits of the result that are no fault in it."""
     found = list(worth.notes(evidence))
-    if (
-        evidence.verdict == WORSE
-        and evidence.task.source != "table"
-        and not evidence.idea.tuning.rates
-        and evidence.baseline.tuning.lr
-        and evidence.idea.tuning.lrs
-        and evidence.baseline.tuning.lr not in evidence.idea.tuning.lrs
-    ):
+    lr, tried = evidence.baseline.tuning.lr, evidence.idea.tuning.lrs
+    has_listed_rates = evidence.task.source != "table" and tried and not evidence.idea.tuning.rates
+    if evidence.verdict == WORSE and has_listed_rates and lr and lr not in tried:
         found.append(
-            f"The idea never tried the baseline's chosen lr, {evidence.baseline.tuning.lr:g}, which alone "
-            "can decide a close result. Add it to grid."
+            f"The idea never tried the baseline's chosen lr, {lr:g}, which alone can decide a close result. "
+            "Add it to grid."
         )
     shared = evidence.test.shared_rows
     if shared and shared.folds and evidence.protocol.tuning_seeds:

@@ -109,9 +109,8 @@ def _runs(bench: dict[str, Any], checks: list[CheckRuns]) -> PairedRuns:
     direction = _direction(bench.get("metric_direction"))
     baseline, idea = (_arm(role, bench) for role in ROLES)
     n = len(idea.scores)
-    is_paired = (
-        not text(stated.get("test")).startswith(unpaired.TEST) or baseline.diverged + idea.diverged > 0
-    )
+    says_unpaired = text(stated.get("test")).startswith(unpaired.TEST)
+    is_paired = not says_unpaired or baseline.diverged + idea.diverged > 0
     if is_paired and len(baseline.scores) != n:
         raise InputError(f"its scores are not paired: the baseline has {len(baseline.scores)}, the idea {n}.")
     return PairedRuns(
@@ -200,9 +199,8 @@ def _challenge(entry: dict[str, Any], win: PairedRuns) -> Challenge:
     name, detail = text(entry.get("name"), "challenge"), text(entry.get("detail"))
     baseline, idea = scores = [series(table(entry.get(role)).get("per_seed")) for role in ROLES]
     if not 0 < len(baseline) == len(idea) <= MAX_SEEDS:
-        return Challenge(
-            name, NOT_APPLICABLE if entry.get("outcome") == NOT_APPLICABLE else UNDECIDED, detail
-        )
+        outcome = NOT_APPLICABLE if entry.get("outcome") == NOT_APPLICABLE else UNDECIDED
+        return Challenge(name, outcome, detail)
     shared = _shared(table(entry.get("comparison")), len(idea))
     test = judge(baseline, idea, win.task.direction, None, win.rule.min_effect, shared=shared)
     faults = list(map(text, items(entry.get("doubts"))))

@@ -19,6 +19,7 @@ from jbench._stats.mechanism import all_confirmed, judge_check
 from jbench._stats.paired import ALPHA, BETTER, NO_WIN, WORSE, mean_and_std
 from jbench._stats.plateau import safest
 
+Differences = Iterator[tuple[str, Any, Any]]  # a figure's name, its stated value and its true one
 _ROUNDED_FACTOR = 1e-3  # the harness before jbench rounds the t factor of mde to 2.365
 _NEAR = math.log(6)  # a little over the step of the coarse search in jbench 0.4
 _FIGURES = ("delta_mean", "delta_rel_pct", "sd_diff", "mde", "mde_rel_pct", "mde_80", "mde_80_rel_pct")
@@ -61,11 +62,8 @@ def _mismatches(report: Report, evidence: Evidence) -> list[ResultWarning]:
 def _tuned_on_test(evidence: Evidence) -> list[ResultWarning]:
     """A sweep mean that is the mean of the first 4 test seeds, or of all of them."""
     tuning = evidence.protocol.tuning_seeds
-    if (
-        evidence.idea.tuning.rates
-        or evidence.idea.tuning.effort
-        or (tuning and not any(seed in evidence.protocol.seeds for seed in tuning))
-    ):
+    has_own_seeds = tuning and not any(seed in evidence.protocol.seeds for seed in tuning)
+    if evidence.idea.tuning.rates or evidence.idea.tuning.effort or has_own_seeds:
         return []
     for arm in evidence.arms:
         for count in (4, evidence.n):
@@ -85,34 +83,24 @@ def _tuned_on_test(evidence: Evidence) -> list[ResultWarning]:
     return []
 
 
-def _differing(report: Report, evidence: Evidence) -> Iterator[tuple[str, Any, Any]]:
+def _differing(report: Report, evidence: Evidence) -> Differences:
     bench = report["bench_report"]
     test, stated = evidence.test, table(bench.get("comparison"))
     noise = max(_noise(arm.scores) for arm in evidence.arms)
     percent_noise = 100 * noise / abs(evidence.baseline.mean or math.inf)
-    figures: list[tuple[str, dict[str, Any], str, Any, float]] = [
-        ("n_seeds", bench, "n_seeds", evidence.n, 0)
-    ]
+    yield from _differing_figure(bench, "n_seeds", evidence.n, 0)
     for arm in evidence.arms:
-        for key, true in (("mean", arm.mean), ("std", arm.std), ("n", len(arm.scores))):
-            figures.append(
-                (
-                    f"the {arm.role}'s {key}",
-                    spellings.test_scores(bench, arm.role),
-                    key,
-                    true,
-                    0 if key == "n" else _noise(arm.scores),
-                )
-            )
+        summary, owner = spellings.test_scores(bench, arm.role), f"the {arm.role}'s "
+        yield from _differing_figure(summary, "mean", arm.mean, _noise(arm.scores), owner)
+        yield from _differing_figure(summary, "std", arm.std, _noise(arm.scores), owner)
+        yield from _differing_figure(summary, "n", len(arm.scores), 0, owner)
     for key in _FIGURES:
         true, slack = getattr(test, key), percent_noise if key.endswith("pct") else noise
-        figures.append(
-            (key, stated, key, true, slack + (_ROUNDED_FACTOR * abs(true or 0) if "mde" in key else 0))
-        )
-    figures += [(key, stated, key, getattr(test, key), 0) for key in _COUNTS]
-    for name, holder, key, true, slack in figures:
-        if key in holder and not _agrees(holder[key], true, slack):
-            yield name, holder[key], true
+        if "mde" in key:
+            slack += _ROUNDED_FACTOR * abs(true or 0)
+        yield from _differing_figure(stated, key, true, slack)
+    for key in _COUNTS:
+        yield from _differing_figure(stated, key, getattr(test, key), 0)
     lists = {
         "per_seed_diffs": noise,
         "ci95": noise,
@@ -136,7 +124,14 @@ def _differing(report: Report, evidence: Evidence) -> Iterator[tuple[str, Any, A
     yield from _differing_extras(report, evidence)
 
 
-def _differing_rates(direction: str, arm: ArmRuns) -> Iterator[tuple[str, Any, Any]]:
+def _differing_figure(
+    stated: dict[str, Any], key: str, true: Any, slack: float, owner: str = ""
+) -> Differences:
+    if key in stated and not _agrees(stated[key], true, slack):
+        yield owner + key, stated[key], true
+
+
+def _differing_rates(direction: str, arm: ArmRuns) -> Differences:
     """Each seed's learning rate must be one that the search behind the report could have chosen.
 
     Today all seeds at one setting share it. In jbench 0.4 it was near the seed's best or the other seeds'.
@@ -158,7 +153,7 @@ def _differing_rates(direction: str, arm: ArmRuns) -> Iterator[tuple[str, Any, A
             yield f"a seed's lr in the {arm.role}", rates.chosen, float(best[0])
 
 
-def _differing_verdicts(report: Report, evidence: Evidence) -> Iterator[tuple[str, Any, Any]]:
+def _differing_verdicts(report: Report, evidence: Evidence) -> Differences:
     test, stated = evidence.test, table(report["bench_report"].get("comparison"))
     p, verdict = number(stated.get("p_value")), test.verdict
     if "p_value" in stated and (
@@ -175,10 +170,8 @@ def _differing_verdicts(report: Report, evidence: Evidence) -> Iterator[tuple[st
     claims += [(stated, "non_inferior", test.non_inferior)]
     yield from ((key, holder[key], true) for holder, key, true in claims if holder.get(key, true) != true)
     confirmed = flag(spellings.signature(report).get("confirmed"))
-    if (
-        None not in (confirmed, evidence.conclusion.mechanism_ok)
-        and confirmed != evidence.conclusion.mechanism_ok
-    ):
+    mechanism_ok = evidence.conclusion.mechanism_ok
+    if None not in (confirmed, mechanism_ok) and confirmed != mechanism_ok:
         yield "mechanism_ok", report["mechanism_ok"], int(bool(confirmed))
 
 
@@ -193,24 +186,19 @@ def _half_last_place(value: float) -> float:
     return 0.5 * 10.0 ** min(int(Decimal(repr(value)).as_tuple().exponent), 300)
 
 
-def _differing_extras(report: Report, evidence: Evidence) -> Iterator[tuple[str, Any, Any]]:
+def _differing_extras(report: Report, evidence: Evidence) -> Differences:
     """Mechanism checks and secondary metrics, where the report keeps their per-seed values."""
-    outcomes = []
-    for stated, (check, _) in zip(
-        tables(spellings.signature(report).get("checks")), evidence.checks, strict=True
-    ):
+    outcomes, mechanism_ok = [], evidence.conclusion.mechanism_ok
+    stated_checks = tables(spellings.signature(report).get("checks"))
+    for stated, (check, _) in zip(stated_checks, evidence.checks, strict=True):
         if len(check.values) == evidence.n:
             rival = check.rival if check.rival is not None and len(check.rival) == evidence.n else None
             outcome = judge_check(check.claim, check.values, rival, evidence.test)
             outcomes.append(outcome.confirmed)
             true = write.check(Checked(check._replace(rival=rival, drawing=None), outcome))
             yield from _differing_keys(f"check {check.name!r:.40}", stated, true)
-    if (
-        outcomes
-        and len(outcomes) == len(evidence.checks)
-        and all_confirmed(outcomes) != evidence.conclusion.mechanism_ok
-    ):
-        yield "the mechanism", evidence.conclusion.mechanism_ok, all_confirmed(outcomes)
+    if outcomes and len(outcomes) == len(evidence.checks) and all_confirmed(outcomes) != mechanism_ok:
+        yield "the mechanism", mechanism_ok, all_confirmed(outcomes)
     bench = report["bench_report"]
     for stated, challenge in zip(tables(bench.get("challenges")), evidence.challenges, strict=True):
         yield from _differing_keys(f"challenge {challenge.name!r:.40}", stated, write.challenge(challenge))
@@ -223,9 +211,7 @@ def _differing_extras(report: Report, evidence: Evidence) -> Iterator[tuple[str,
             yield from _differing_keys(metric.name, table(stated.get(part)), true.get(part, {}))
 
 
-def _differing_keys(
-    owner: str, stated: dict[str, Any], true: dict[str, Any]
-) -> Iterator[tuple[str, Any, Any]]:
+def _differing_keys(owner: str, stated: dict[str, Any], true: dict[str, Any]) -> Differences:
     for key, value in true.items():
         if key in stated and isinstance(value, float | int | None) and not isinstance(value, bool):
             agrees = _agrees(stated[key], value, 0)

@@ -63,10 +63,7 @@ def study(document: dict[str, Any]) -> StudyEvidence:
         raise InputError(
             f"its study_version or its kind is unknown; expected 1, and one of {', '.join(KINDS)}."
         )
-    rows = [
-        _row(entry, report)
-        for entry, report in zip(tables(document.get("rows")), reports(document), strict=True)
-    ]
+    rows = list(map(_row, tables(document.get("rows")), reports(document)))
     _require_one_study(str(kind), rows)
     skipped = {name: text(reason) for name, reason in table(document.get("skipped")).items()}
     audit_warnings = list(map(read.warning, items(document.get("warnings"))))
@@ -127,11 +124,8 @@ def _require_one_study(kind: str, rows: Sequence[Row]) -> None:
         row.evidence.protocol.seeds for row in rows if row.evidence.test.is_paired or kind != "ablation"
     ]
     is_of_tables = kind == "suite" and all(row.evidence.task.source == "table" for row in rows)
-    if (
-        paired
-        and not is_of_tables
-        and (len(paired) < len(rows) or any(list(seeds) != list(paired[0]) for seeds in paired))
-    ):
+    have_other_seeds = len(paired) < len(rows) or any(list(seeds) != list(paired[0]) for seeds in paired)
+    if paired and have_other_seeds and not is_of_tables:
         raise InputError("its rows are not paired: they were run on different seeds.")
     if len({row.label for row in rows} - {BASELINE if kind == "ablation" else None}) < len(rows):
         raise InputError("it is ambiguous: two of its rows have one label.")

@@ -64,9 +64,8 @@ class Audit:
         )
 
     def __str__(self) -> str:
-        return "\n".join(
-            [terminal.titled(self._table()), *(terminal.plain(e["message"]) for e in self.errors)]
-        )
+        errors = [terminal.plain(error["message"]) for error in self.errors]
+        return "\n".join([terminal.titled(self._table()), *errors])
 
     def __repr__(self) -> str:
         return f"<Audit. {self._table().title}>"
@@ -109,10 +108,8 @@ def audit_many(paths: Sequence[PathLike]) -> Audit:
         try:
             reports += _records(file)
         except InputError as error:
-            beside_report = (
-                file not in named and file.suffix != ".json" and file.with_suffix(".json").is_file()
-            )
-            is_export = beside_report and isinstance(error, NoReport)
+            beside_report = file.suffix != ".json" and file.with_suffix(".json").is_file()
+            is_export = isinstance(error, NoReport) and file not in named and beside_report
             if not is_export:
                 errors.append({"path": str(file), "message": str(error)})
     if not reports and not errors:

@@ -133,11 +133,8 @@ def _described(document: Result | Study) -> dict[str, Any]:
         if edit := document._evidence.provenance.environment.edit:
             effect, verdict = "failed" if edit.failure else effect, document._summary().verdict
     else:
-        rows, effect, verdict = (
-            [row.evidence for row in document._study.rows],
-            "",
-            document._summary().verdict,
-        )
+        rows = [row.evidence for row in document._study.rows]
+        effect, verdict = "", document._summary().verdict
     return {
         "idea": ", ".join(dict.fromkeys(map(_idea, rows))),
         "track": ", ".join(dict.fromkeys(row.task.label for row in rows)),
@@ -183,6 +180,5 @@ def _folder() -> Path:
 
 
 def _usual_folder() -> Path:
-    return (
-        Path(os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")) / "jbench" / "history"
-    )
+    data_home = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
+    return Path(data_home, "jbench", "history")

@@ -76,11 +76,8 @@ class Result(Document):
     @property
     def mechanism_ok(self) -> int | None:
         """1 if every check was confirmed, 0 if one was not, None if unchecked or undecidable."""
-        return (
-            None
-            if self._evidence.conclusion.mechanism_ok is None
-            else int(self._evidence.conclusion.mechanism_ok)
-        )
+        confirmed = self._evidence.conclusion.mechanism_ok
+        return None if confirmed is None else int(confirmed)
 
     @property
     def comparison(self) -> PairedTest:
@@ -157,9 +154,8 @@ class Result(Document):
             >>> pandas.DataFrame(result.logs())
         """
         protocol, records = self._evidence.protocol, []
-        for arm, seeds in zip(
-            self._evidence.arms, (protocol.baseline_seeds or protocol.seeds, protocol.seeds), strict=True
-        ):
+        by_arm = protocol.baseline_seeds or protocol.seeds, protocol.seeds
+        for arm, seeds in zip(self._evidence.arms, by_arm, strict=True):
             series = series_of(arm.details)
             for index, seed in enumerate(seeds):
                 records += [{"arm": arm.role, "seed": seed, **point} for point in points(series, index)]

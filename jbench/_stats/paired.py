@@ -286,9 +286,8 @@ def _mean_test(
     is_positive = baseline.min() > 0 and idea.min() >= 0
     if _name_of_test(n, shared, min_seeds).startswith("sign-flip"):
         # Scores usually come from float32. The cap keeps a large common offset from hiding real differences.
-        cap = (
-            1e-2 if all((scores.astype(np.float32) == scores).all() for scores in (baseline, idea)) else 1e-4
-        )
+        is_float32 = all((scores.astype(np.float32) == scores).all() for scores in (baseline, idea))
+        cap = 1e-2 if is_float32 else 1e-4
         slack = np.minimum(2.0**-23 * (np.abs(baseline) + np.abs(idea)), cap * np.abs(diffs))
         p, interval = signflip.sign_flip(diffs, slack, level, np.ones(n))
         changes = signflip.sign_flip(diffs, slack, level, baseline)[1] if is_positive else None
@@ -318,11 +317,8 @@ def _mean_test(
     found = {name.replace("delta", "delta_mean"): scaled(value, scale) for name, value in figures.items()}
     if size:
         found |= {f"{name}_rel_pct": scaled(value, 100 / size) for name, value in figures.items()}
-    return (
-        p,
-        delta if abs(delta) >= min_effect * size else 0.0,
-        found | extra | {"sd_diff": scaled(sd, scale)},
-    )
+    lead = delta if abs(delta) >= min_effect * size else 0.0
+    return p, lead, found | extra | {"sd_diff": scaled(sd, scale)}
 
 
 def _relative_changes(

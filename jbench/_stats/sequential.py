@@ -15,9 +15,7 @@ LOOK = 8
 
 def shares(max_seeds: int) -> dict[int, float]:
     """The share of the 5% for each look, by its number of seeds."""
-    sizes = [
-        *range(LOOK, max_seeds - LOOK // 2 + 1, LOOK),
-        max_seeds,
-    ]  # a short last step joins the one before
+    # A short last step joins the one before.
+    sizes = [*range(LOOK, max_seeds - LOOK // 2 + 1, LOOK), max_seeds]
     spent = [0.0] + [math.log1p((math.e - 1) * n / max_seeds) for n in sizes[:-1]] + [1.0]
     return dict(zip(sizes, np.diff(spent).tolist(), strict=True))

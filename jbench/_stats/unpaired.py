@@ -31,11 +31,8 @@ def judge_unpaired(
     shifts, unchanged = (lost - gained) / moved_in[swaps].sum(1), count - int(swaps.sum())
     slack = 1e-12 * np.abs([*baseline, *idea]).max()
     p = min(1.0, 2 * (unchanged + min((shifts <= slack).sum(), (shifts >= -slack).sum())) / count)
-    rank, delta, size = (
-        math.ceil(ALPHA / 2 * count) - unchanged,
-        idea.mean() - baseline.mean(),
-        abs(baseline.mean()),
-    )
+    rank = math.ceil(ALPHA / 2 * count) - unchanged
+    delta, size = idea.mean() - baseline.mean(), abs(baseline.mean())
 
     def ends(values: np.ndarray) -> Any:
         ordered = np.sort(values).tolist()

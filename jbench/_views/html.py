@@ -21,15 +21,11 @@ def escape(text: str) -> str:
 
 def table(found: Table) -> str:
     head = "".join(f"<th>{_term(name)}</th>" for name in found.header)
-    body = "".join(
-        "<tr>"
-        + "".join(
-            f'<td data-name="{escape(name)}"><div>{escape(cell)}</div></td>'
-            for name, cell in zip(found.header, row, strict=True)
-        )
-        + "</tr>"
-        for row in found.rows
-    )
+    body = ""
+    for row in found.rows:
+        cells = zip(map(escape, found.header), map(escape, row), strict=True)
+        shown = "".join(f'<td data-name="{name}"><div>{cell}</div></td>' for name, cell in cells)
+        body += f"<tr>{shown}</tr>"
     content = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
     return f'<h3>{escape(found.title)}</h3><div class="scroll">{content}</div>'
 

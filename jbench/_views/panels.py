@@ -1,6 +1,7 @@
 """Each plot of a result, as a function that draws into one axes."""
 
 import functools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -88,30 +89,15 @@ def _pairs(evidence: Evidence, ax: Axes) -> None:
     if evidence.test.is_paired:
         ax.plot([0, 1], scores, color=GREY, linewidth=0.9, alpha=max(0.1, min(0.7, 10 / evidence.n)))
     for x, arm in enumerate(evidence.arms):
-        ax.plot(
-            np.full(len(arm.scores), x),
-            scores[x],
-            MARKERS[arm.role],
-            color=ARM_COLOURS[arm.role],
-            markersize=5,
-            alpha=0.85,
-        )
+        xs = np.full(len(arm.scores), x)
+        ax.plot(xs, scores[x], MARKERS[arm.role], color=ARM_COLOURS[arm.role], markersize=5, alpha=0.85)
         diverged(ax, x + 0.05 * np.linspace(-1, 1, arm.diverged) * min(arm.diverged - 1, 4))
-    ax.set_xticks(
-        [0, 1],
-        [
-            _name(evidence, arm) + (f"\n{arm.diverged} diverged" if arm.diverged else "")
-            for arm in evidence.arms
-        ],
-    )
+    counts = [f"\n{arm.diverged} diverged" if arm.diverged else "" for arm in evidence.arms]
+    names = [_name(evidence, arm) + count for arm, count in zip(evidence.arms, counts, strict=True)]
+    ax.set_xticks([0, 1], names)
     ax.set_xlim(-0.35, 1.35)
-    finish(
-        ax,
-        f"Each seed ({evidence.task.direction} is better)",
-        "",
-        f"{evidence.task.scored_on} {evidence.task.metric}",
-        np.hstack(scores),
-    )
+    quantity = f"{evidence.task.scored_on} {evidence.task.metric}"
+    finish(ax, f"Each seed ({evidence.task.direction} is better)", "", quantity, np.hstack(scores))
 
 
 def _differences(evidence: Evidence, ax: Axes) -> None:
@@ -124,9 +110,8 @@ def _differences(evidence: Evidence, ax: Axes) -> None:
         ax.axhline(float(drawable(test.delta_mean)), color=COLOURS[2], label="mean")
     ax.plot(diffs, "D", color=COLOURS[3], markersize=5 if evidence.n <= 64 else 2)
     diverged(ax, np.flatnonzero(np.isnan(diffs)))
-    ticks = range(
-        0, evidence.n, -(-evidence.n // (8 if max(map(abs, evidence.protocol.seeds)) < 1000 else 3))
-    )
+    most_ticks = 8 if max(map(abs, evidence.protocol.seeds)) < 1000 else 3
+    ticks = range(0, evidence.n, math.ceil(evidence.n / most_ticks))
     ax.set_xticks(ticks, [label(str(evidence.protocol.seeds[i]), 10, 1) for i in ticks])
     ax.set_xlim(-0.6, evidence.n - 0.4)
     ax.use_sticky_edges = False
@@ -144,19 +129,13 @@ def _sensitivity(
         groups: dict[str, list[ConfigScores]] = {}
         for trial in trials:
             groups.setdefault(repr({k: v for k, v in trial.config.items() if k != "lr"}), []).append(trial)
-        for index, group in enumerate(
-            groups.values() if len({t.lr for t in trials}) < len(trials) else [trials]
-        ):
+        repeats_rates = len({trial.lr for trial in trials}) < len(trials)
+        for index, group in enumerate(groups.values() if repeats_rates else [trials]):
+            lrs = drawable([trial.lr for trial in group])
             means = drawable([trial.mean for trial in group])
             style = "s-" if colour == ARM_COLOURS["idea"] else "o-"
-            ax.plot(
-                drawable([t.lr for t in group]),
-                means,
-                style,
-                color=colour,
-                markersize=4,
-                label=None if index or not group else name,
-            )
+            shown = None if index or not group else name
+            ax.plot(lrs, means, style, color=colour, markersize=4, label=shown)
             seen += means.tolist()
         diverged(ax, [trial.lr for trial in trials if trial.mean is None], colour)
         if chosen and any(trial is chosen for trial in trials):
@@ -174,23 +153,12 @@ def _lrs_by_seed(evidence: Evidence, ax: Axes) -> None:
     for arm in evidence.arms:
         colour, shown = ARM_COLOURS[arm.role], arm.tuning.searches[:_MOST_SEEDS]
         for search in shown:
-            ax.plot(
-                *drawable([search.lrs, search.scores]),
-                ".-",
-                markersize=3,
-                color=colour,
-                linewidth=0.8,
-                alpha=0.45,
-            )
+            lrs, scores = drawable([search.lrs, search.scores])
+            ax.plot(lrs, scores, ".-", markersize=3, color=colour, linewidth=0.8, alpha=0.45)
             seen += search.scores.tolist()
         kept = [(r.chosen, r.scores[np.abs(r.lrs - r.chosen).argmin()]) for r in shown]
-        ax.plot(
-            *drawable(kept).reshape(-1, 2).T,
-            MARKERS[arm.role],
-            color=colour,
-            markersize=4,
-            label=_name(evidence, arm),
-        )
+        lrs, scores = drawable(kept).reshape(-1, 2).T
+        ax.plot(lrs, scores, MARKERS[arm.role], color=colour, markersize=4, label=_name(evidence, arm))
         diverged(ax, drawable([lr for r in shown for lr in r.lrs[np.isnan(r.scores)]]), colour)
     ax.set_xscale("log")
     plain_ticks(ax.xaxis)
@@ -253,19 +221,12 @@ def _band(ax: Axes, band: Curve, name: str | None, colour: str, is_dashed: bool)
 def _scores(trials: Sequence[ConfigScores], metric: str, ax: Axes) -> None:
     for x, trial in enumerate(trials):
         spread = x + np.linspace(-0.25, 0.25, len(trial.scores))
-        ax.plot(
-            spread,
-            drawable(trial.scores),
-            "o",
-            color=COLOURS[0],
-            markersize=3,
-            alpha=0.6 if len(spread) < 100 else 0.25,
-        )
+        alpha = 0.6 if len(spread) < 100 else 0.25
+        ax.plot(spread, drawable(trial.scores), "o", color=COLOURS[0], markersize=3, alpha=alpha)
         diverged(ax, spread[~np.isfinite(trial.scores)])
     if len(trials) <= 4:
-        ax.set_xticks(
-            range(len(trials)), [label(sentences.config(trial.config), 13, 3) for trial in trials], fontsize=8
-        )
+        names = [label(sentences.config(trial.config), 13, 3) for trial in trials]
+        ax.set_xticks(range(len(trials)), names, fontsize=8)
     else:
         ax.xaxis.set_major_locator(ticker.MaxNLocator(8, integer=True))
     finish(ax, "Every seed", "configuration", f"test {metric}", [trial.scores for trial in trials])
@@ -279,14 +240,9 @@ def _picture(evidence: Evidence, name: str, drawing: Drawing, ax: Axes) -> None:
         lines = list(zip(xs, ys, strict=False))
         for row, (x, y) in enumerate(line for line in lines if len(line[0]) == len(line[1])):
             width = 1.6 if len(lines) == 1 else 0.9
-            ax.plot(
-                drawable(x),
-                drawable(y),
-                "--" if index % 2 and not arm else "-",
-                color=colour,
-                linewidth=width,
-                label=None if row else shown,
-            )
+            style = "--" if index % 2 and not arm else "-"
+            legend = None if row else shown
+            ax.plot(drawable(x), drawable(y), style, color=colour, linewidth=width, label=legend)
     if drawing.log:
         for scale, axis, side in ((ax.set_xscale, ax.xaxis, 0), (ax.set_yscale, ax.yaxis, 1)):
             if any((np.asarray(line.get_data()[side]) > 0).any() for line in ax.lines):

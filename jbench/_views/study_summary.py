@@ -24,10 +24,9 @@ _MARK = "* marks the best arm, and those that cannot be told from it."
 
 
 def summarize(study: StudyEvidence) -> Summary:
-    told, title, verdict, facts, notes = {"ablation": _ablation, "suite": _suite, "scale": _scale}[
-        study.kind
-    ](study)
-    rows, parts = _rows(study), _parts(study)
+    of_kind = {"ablation": _ablation, "suite": _suite, "scale": _scale}[study.kind]
+    told, title, verdict, facts, notes = of_kind(study)
+    tables = _rows(study), _sizes(study), _parts(study)
     ways = {sentences.training(arm): None for row in study.rows for arm in row.evidence.arms}
     facts["training"] = "; or ".join(filter(None, ways))
     facts["rows"], columns = of_table(study.first.runs.table)
@@ -40,8 +39,8 @@ def summarize(study: StudyEvidence) -> Summary:
         tone=tone(verdict, study.trusts_headline),
         untrusted=not study.trusts_headline,
         facts=[(name, value) for name, value in facts.items() if value],
-        tables=[table for table in (rows, _sizes(study), parts, *columns) if table.rows],
-        paper=[table for table in (rows, _sizes(study), parts, _settings(study)) if table.rows],
+        tables=[table for table in (*tables, *columns) if table.rows],
+        paper=[table for table in (*tables, _settings(study)) if table.rows],
         caption=f"{caption} {_MARK}" if study.kind == "ablation" else caption,
         warnings=study.warnings,
         notes=notes,
@@ -166,12 +165,10 @@ def _rows(study: StudyEvidence) -> Table:
             row.append(ranks.get(label, ""))
         scores = f"{study.first.task.scored_on} {study.first.task.metric}"
         return Table("Arms", ["arm", scores, *figures, "rank"], rows)
-    title, named = (
-        (f"{_unit(study).title()}s", [_unit(study), "metric"])
-        if study.kind == "suite"
-        else ("Rungs", ["rung"])
-    )
-    return Table(title, [*named, "baseline", "idea", *figures], rows)
+    if study.kind == "suite":
+        noun = _unit(study)
+        return Table(f"{noun.title()}s", [noun, "metric", "baseline", "idea", *figures], rows)
+    return Table("Rungs", ["rung", "baseline", "idea", *figures], rows)
 
 
 def _sizes(study: StudyEvidence) -> Table:
@@ -212,8 +209,7 @@ def _settings(study: StudyEvidence) -> Table:
     if study.kind == "ablation":
         arms = [(study.first.baseline.name, study.first.baseline)]
         arms += [(row.label, row.evidence.idea) for row in study.rows]
-        return Table(
-            "Chosen", ["arm", "seeds", "chosen"], [[n, str(len(a.scores)), chosen(a)] for n, a in arms]
-        )
+        rows = [[name, str(len(arm.scores)), chosen(arm)] for name, arm in arms]
+        return Table("Chosen", ["arm", "seeds", "chosen"], rows)
     rows = [[row.label, str(row.evidence.n), *map(chosen, row.evidence.arms)] for row in study.rows]
     return Table("Chosen", ["", "seeds", "baseline", "idea"], rows)

@@ -214,11 +214,8 @@ def _arms(evidence: Evidence) -> Table:
 
 
 def _tuning(arm: ArmRuns) -> dict[str, str]:
-    tried = (
-        [plural(arm.tuning.n_tried, "setting" if arm.tuning.rates else "configuration")]
-        if arm.tuning.n_tried
-        else []
-    )
+    noun = "setting" if arm.tuning.rates else "configuration"
+    tried = [plural(arm.tuning.n_tried, noun)] if arm.tuning.n_tried else []
     if len(arm.tuning.lrs) > 1:
         tried.append(f"at learning rates from {arm.tuning.lrs[0]:.2g} to {arm.tuning.lrs[-1]:.2g}")
 
