@@ -10,7 +10,7 @@ import numpy as np
 
 from jbench._evidence.challenges import NOT_APPLICABLE, UNDECIDED, Challenge, Rematch
 from jbench._evidence.evidence import Checked, Conclusion, Evidence
-from jbench._report import spellings, thinning
+from jbench._report import spellings
 from jbench._report.fields import count, flag, items, number, series, table, tables, text
 from jbench._report.mapping import record, whole_record
 from jbench._runs.details import CheckRuns, Controls, Curve, Details, Drawing
@@ -109,9 +109,8 @@ def _runs(bench: dict[str, Any], checks: list[CheckRuns]) -> PairedRuns:
     direction = _direction(bench.get("metric_direction"))
     baseline, idea = (_arm(role, bench) for role in ROLES)
     n = len(idea.scores)
-    is_paired = (
-        not text(stated.get("test")).startswith(unpaired.TEST) or baseline.diverged + idea.diverged > 0
-    )
+    says_unpaired = text(stated.get("test")).startswith(unpaired.TEST)
+    is_paired = not says_unpaired or baseline.diverged + idea.diverged > 0
     if is_paired and len(baseline.scores) != n:
         raise InputError(f"its scores are not paired: the baseline has {len(baseline.scores)}, the idea {n}.")
     return PairedRuns(
@@ -160,7 +159,7 @@ def _arm(role: str, bench: dict[str, Any]) -> ArmRuns:
         "per_seed_sweep": _rates(tables(arm.get("per_seed_sweep")), configs, n),
         "curve": _curve(table(arm.get("curve"))),
         "validation_curve": _progress(table(arm.get("validation_curve")), n),
-        "logs": thinning.fitting(table(arm.get("logs")), n),
+        "logs": _logs(table(arm.get("logs")), n),
         "timings": table(bench.get("timings")).get(role),
     }
     arm = arm | spellings.search(bench, role) | fitting
@@ -177,8 +176,22 @@ def _curve(stored: dict[str, Any]) -> dict[str, Any] | None:
 def _progress(stored: dict[str, Any], n: int) -> dict[str, Any] | None:
     steps, rows = series(stored.get("step")), list(map(series, items(stored.get("per_seed"))))
     fits = len(rows) == n and {len(row) for row in rows} == {len(steps)}
-    rises = len(steps) > 1 and steps[0] >= 1 and steps[-1] < 2**53 and (np.diff(steps) > 0).all()
-    return stored if fits and rises else None
+    return stored if fits and len(steps) > 1 and _rises(steps, least=1) else None
+
+
+def _logs(stored: dict[str, Any], n: int) -> dict[str, Any] | None:
+    """Without the names whose values do not fit their steps and the arm's `n` seeds."""
+    steps = series(stored.get("step"))
+    values = {
+        name: rows
+        for name, rows in table(stored.get("per_seed")).items()
+        if len(items(rows)) <= n and {len(items(row)) for row in items(rows)} == {len(steps)}
+    }
+    return stored | {"per_seed": values} if values and _rises(steps, least=0) else None
+
+
+def _rises(steps: np.ndarray, least: int) -> bool:
+    return bool(len(steps) and steps[0] >= least and steps[-1] < 2**53 and (np.diff(steps) > 0).all())
 
 
 def _challenge(entry: dict[str, Any], win: PairedRuns) -> Challenge:
@@ -186,9 +199,8 @@ def _challenge(entry: dict[str, Any], win: PairedRuns) -> Challenge:
     name, detail = text(entry.get("name"), "challenge"), text(entry.get("detail"))
     baseline, idea = scores = [series(table(entry.get(role)).get("per_seed")) for role in ROLES]
     if not 0 < len(baseline) == len(idea) <= MAX_SEEDS:
-        return Challenge(
-            name, NOT_APPLICABLE if entry.get("outcome") == NOT_APPLICABLE else UNDECIDED, detail
-        )
+        outcome = NOT_APPLICABLE if entry.get("outcome") == NOT_APPLICABLE else UNDECIDED
+        return Challenge(name, outcome, detail)
     shared = _shared(table(entry.get("comparison")), len(idea))
     test = judge(baseline, idea, win.task.direction, None, win.rule.min_effect, shared=shared)
     faults = list(map(text, items(entry.get("doubts"))))

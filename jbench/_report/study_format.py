@@ -5,11 +5,9 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from jbench._evidence.study import BASELINE, Corrected, Row, StudyEvidence
 from jbench._report import read, recheck, write
-from jbench._report.fields import items, number, table, tables, text
+from jbench._report.fields import items, number, series, table, tables, text
 from jbench._report.find import strict
 from jbench._report.read import Report
 from jbench._runs.table import Neighbour, ResultWarning
@@ -34,7 +32,8 @@ def stored(study: StudyEvidence, call: Mapping[str, Any] | None = None) -> dict[
 
 def findings(study: StudyEvidence) -> dict[str, Any]:
     pairs = zip(study.rows, study.corrected, strict=True)
-    found: dict[str, Any] = {"rows": [_finding(row, corrected) for row, corrected in pairs]}
+    rows = [{"label": row.label, **_corrected(test), "trusted": row.is_trusted} for row, test in pairs]
+    found: dict[str, Any] = {"rows": rows}
     if study.parts:
         found["parts"] = [
             {"name": part.name, "alone": _corrected(part.alone), "among_all": _corrected(part.among_all)}
@@ -64,10 +63,7 @@ def study(document: dict[str, Any]) -> StudyEvidence:
         raise InputError(
             f"its study_version or its kind is unknown; expected 1, and one of {', '.join(KINDS)}."
         )
-    rows = [
-        _row(entry, report)
-        for entry, report in zip(tables(document.get("rows")), reports(document), strict=True)
-    ]
+    rows = list(map(_row, tables(document.get("rows")), reports(document)))
     _require_one_study(str(kind), rows)
     skipped = {name: text(reason) for name, reason in table(document.get("skipped")).items()}
     audit_warnings = list(map(read.warning, items(document.get("warnings"))))
@@ -97,20 +93,11 @@ def _entry(row: Row) -> dict[str, Any]:
 
 
 def _row(entry: Mapping[str, Any], report: Report) -> Row:
-    evidence, neighbour = read.evidence(report), table(entry.get("neighbour"))
-    row = Row(
-        text(entry.get("label")),
-        evidence,
-        list(map(text, items(entry.get("parts")))),
-        number(entry.get("size")),
-    )
-    flop, scores = number(neighbour.get("flop")), list(map(number, items(neighbour.get("per_seed"))))
-    is_whole = flop is not None and flop > 0 and len(scores) == evidence.n
-    return row._replace(neighbour=Neighbour(flop or 0, np.array(scores, float))) if is_whole else row
-
-
-def _finding(row: Row, corrected: Corrected) -> dict[str, Any]:
-    return {"label": row.label, **_corrected(corrected), "trusted": row.is_trusted}
+    evidence, stated = read.evidence(report), table(entry.get("neighbour"))
+    flop, scores = number(stated.get("flop")), series(stated.get("per_seed"))
+    neighbour = Neighbour(flop, scores) if flop and flop > 0 and len(scores) == evidence.n else None
+    parts = list(map(text, items(entry.get("parts"))))
+    return Row(text(entry.get("label")), evidence, parts, number(entry.get("size")), neighbour)
 
 
 def _corrected(corrected: Corrected) -> dict[str, Any]:
@@ -137,11 +124,8 @@ def _require_one_study(kind: str, rows: Sequence[Row]) -> None:
         row.evidence.protocol.seeds for row in rows if row.evidence.test.is_paired or kind != "ablation"
     ]
     is_of_tables = kind == "suite" and all(row.evidence.task.source == "table" for row in rows)
-    if (
-        paired
-        and not is_of_tables
-        and (len(paired) < len(rows) or any(list(seeds) != list(paired[0]) for seeds in paired))
-    ):
+    have_other_seeds = len(paired) < len(rows) or any(list(seeds) != list(paired[0]) for seeds in paired)
+    if paired and have_other_seeds and not is_of_tables:
         raise InputError("its rows are not paired: they were run on different seeds.")
     if len({row.label for row in rows} - {BASELINE if kind == "ablation" else None}) < len(rows):
         raise InputError("it is ambiguous: two of its rows have one label.")

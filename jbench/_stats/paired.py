@@ -16,7 +16,6 @@ ALPHA = 0.05
 MIN_EFFECT = 1e-4
 MAX_SEEDS = 10_000
 BETTER, WORSE, NO_WIN = "idea better (significant)", "idea worse (significant)", "no significant win"
-T_TEST = "t, over seeds"
 Interval = tuple[float, float]
 _ROUNDING = 1e-4  # of the mean difference
 _OF_SHARED_ROWS = ("shared_rows", "standard_error", "variance_from_rows")
@@ -184,11 +183,7 @@ def judge(
         p, lead, figures = _mean_test(baseline, idea, ALPHA * alpha_share, min_effect, shared, min_seeds)
         lead, floor = lead * good, figures.pop("floor", floor)
     else:
-        p = (
-            min(1.0, 2 * float(special.bdtr(min(wins, losses), wins + losses, 0.5)))
-            if wins != losses
-            else 1.0
-        )
+        p = 2 * float(special.bdtr(min(wins, losses), wins + losses, 0.5))
         p, lead, figures, test = max(p, math.ulp(0.0)), wins - losses, {}, "sign, exact"
         if (lead > 0 and (diverged[1] > diverged[0] or diverged[0] == n)) or (
             lead < 0 and diverged[0] > diverged[1]
@@ -227,15 +222,10 @@ def margin_findings(figures: dict[str, Any], direction: str, margin: float | Non
         return {}
     relative, ratios = figures.get("ci95_rel_pct"), figures.get("ratio_ci95")
     within = None if relative is None else max(map(abs, relative)) <= 100 * margin
-    cost = largest_cost(ratios, relative, direction)
+    changes = [ratio - 1 for ratio in ratios] if ratios else [end / 100 for end in relative or ()]
+    cost = max((change if direction == "lower" else -change for change in changes), default=None)
     equivalence = {"margin": float(margin), "equivalent": within}
     return {"equivalence": equivalence, "non_inferior": None if cost is None else cost <= margin}
-
-
-def largest_cost(ratios: Interval | None, relative_pct: Interval | None, direction: str) -> float | None:
-    """The interval's worse end, as a fraction of the baseline's score. It is below 0 for a sure gain."""
-    changes = [ratio - 1 for ratio in ratios] if ratios else [end / 100 for end in relative_pct or ()]
-    return max((change if direction == "lower" else -change for change in changes), default=None)
 
 
 def outcomes(baseline: np.ndarray, idea: np.ndarray, direction: str) -> np.ndarray:
@@ -274,7 +264,7 @@ def _name_of_test(n: int, shared: SharedRows | None, min_seeds: int) -> str:
     if shared:
         return "t, over folds" if shared.folds else "t, over seeds and rows"
     if min_seeds <= n < power.MIN_SEEDS:
-        return T_TEST
+        return "t, over seeds"
     return "sign-flip, exact" if n <= signflip.MAX_EXACT else "sign-flip, sampled"
 
 
@@ -296,9 +286,8 @@ def _mean_test(
     is_positive = baseline.min() > 0 and idea.min() >= 0
     if _name_of_test(n, shared, min_seeds).startswith("sign-flip"):
         # Scores usually come from float32. The cap keeps a large common offset from hiding real differences.
-        cap = (
-            1e-2 if all((scores.astype(np.float32) == scores).all() for scores in (baseline, idea)) else 1e-4
-        )
+        is_float32 = all((scores.astype(np.float32) == scores).all() for scores in (baseline, idea))
+        cap = 1e-2 if is_float32 else 1e-4
         slack = np.minimum(2.0**-23 * (np.abs(baseline) + np.abs(idea)), cap * np.abs(diffs))
         p, interval = signflip.sign_flip(diffs, slack, level, np.ones(n))
         changes = signflip.sign_flip(diffs, slack, level, baseline)[1] if is_positive else None
@@ -328,11 +317,8 @@ def _mean_test(
     found = {name.replace("delta", "delta_mean"): scaled(value, scale) for name, value in figures.items()}
     if size:
         found |= {f"{name}_rel_pct": scaled(value, 100 / size) for name, value in figures.items()}
-    return (
-        p,
-        delta if abs(delta) >= min_effect * size else 0.0,
-        found | extra | {"sd_diff": scaled(sd, scale)},
-    )
+    lead = delta if abs(delta) >= min_effect * size else 0.0
+    return p, lead, found | extra | {"sd_diff": scaled(sd, scale)}
 
 
 def _relative_changes(

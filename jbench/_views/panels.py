@@ -1,18 +1,21 @@
 """Each plot of a result, as a function that draws into one axes."""
 
 import functools
+import math
 from collections.abc import Sequence
 
 import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 
+from jbench._evidence import divergence
 from jbench._evidence.evidence import Evidence
 from jbench._prose import sentences
 from jbench._runs.details import Curve, Drawing
+from jbench._runs.series import VALIDATION, series_of
 from jbench._runs.table import ArmRuns
 from jbench._runs.tuning import ConfigScores
-from jbench._views import intervals, log_plots
+from jbench._views import intervals
 from jbench._views.axes import (
     ARM_COLOURS,
     COLOURS,
@@ -24,7 +27,7 @@ from jbench._views.axes import (
     finish,
     plain_ticks,
 )
-from jbench._views.figures import Panel, label
+from jbench._views.figures import LOGS, Panel, label
 
 _MOST_SEEDS = 16  # seeds whose lines are drawn
 
@@ -57,7 +60,10 @@ def of_evidence(evidence: Evidence) -> dict[str, Panel]:
         if check.drawing:
             name = f"{check.name} (check)" if check.name in panels else check.name
             panels[name] = functools.partial(_picture, evidence, check.name, check.drawing)
-    return panels | log_plots.panels(evidence)
+    logged = dict.fromkeys(name for arm in evidence.arms for name in series_of(arm.details))
+    for name in sorted(logged, key=lambda name: name == VALIDATION):
+        panels[f"{LOGS}: {name}"] = functools.partial(_logged, evidence, name)
+    return panels
 
 
 def of_sweep(trials: Sequence[ConfigScores], bands: Sequence[Curve], metric: str) -> dict[str, Panel]:
@@ -83,30 +89,15 @@ def _pairs(evidence: Evidence, ax: Axes) -> None:
     if evidence.test.is_paired:
         ax.plot([0, 1], scores, color=GREY, linewidth=0.9, alpha=max(0.1, min(0.7, 10 / evidence.n)))
     for x, arm in enumerate(evidence.arms):
-        ax.plot(
-            np.full(len(arm.scores), x),
-            scores[x],
-            MARKERS[arm.role],
-            color=ARM_COLOURS[arm.role],
-            markersize=5,
-            alpha=0.85,
-        )
+        xs = np.full(len(arm.scores), x)
+        ax.plot(xs, scores[x], MARKERS[arm.role], color=ARM_COLOURS[arm.role], markersize=5, alpha=0.85)
         diverged(ax, x + 0.05 * np.linspace(-1, 1, arm.diverged) * min(arm.diverged - 1, 4))
-    ax.set_xticks(
-        [0, 1],
-        [
-            _name(evidence, arm) + (f"\n{arm.diverged} diverged" if arm.diverged else "")
-            for arm in evidence.arms
-        ],
-    )
+    counts = [f"\n{arm.diverged} diverged" if arm.diverged else "" for arm in evidence.arms]
+    names = [_name(evidence, arm) + count for arm, count in zip(evidence.arms, counts, strict=True)]
+    ax.set_xticks([0, 1], names)
     ax.set_xlim(-0.35, 1.35)
-    finish(
-        ax,
-        f"Each seed ({evidence.task.direction} is better)",
-        "",
-        f"{evidence.task.scored_on} {evidence.task.metric}",
-        np.hstack(scores),
-    )
+    quantity = f"{evidence.task.scored_on} {evidence.task.metric}"
+    finish(ax, f"Each seed ({evidence.task.direction} is better)", "", quantity, np.hstack(scores))
 
 
 def _differences(evidence: Evidence, ax: Axes) -> None:
@@ -119,9 +110,8 @@ def _differences(evidence: Evidence, ax: Axes) -> None:
         ax.axhline(float(drawable(test.delta_mean)), color=COLOURS[2], label="mean")
     ax.plot(diffs, "D", color=COLOURS[3], markersize=5 if evidence.n <= 64 else 2)
     diverged(ax, np.flatnonzero(np.isnan(diffs)))
-    ticks = range(
-        0, evidence.n, -(-evidence.n // (8 if max(map(abs, evidence.protocol.seeds)) < 1000 else 3))
-    )
+    most_ticks = 8 if max(map(abs, evidence.protocol.seeds)) < 1000 else 3
+    ticks = range(0, evidence.n, math.ceil(evidence.n / most_ticks))
     ax.set_xticks(ticks, [label(str(evidence.protocol.seeds[i]), 10, 1) for i in ticks])
     ax.set_xlim(-0.6, evidence.n - 0.4)
     ax.use_sticky_edges = False
@@ -139,30 +129,18 @@ def _sensitivity(
         groups: dict[str, list[ConfigScores]] = {}
         for trial in trials:
             groups.setdefault(repr({k: v for k, v in trial.config.items() if k != "lr"}), []).append(trial)
-        for index, group in enumerate(
-            groups.values() if len({t.lr for t in trials}) < len(trials) else [trials]
-        ):
+        repeats_rates = len({trial.lr for trial in trials}) < len(trials)
+        for index, group in enumerate(groups.values() if repeats_rates else [trials]):
+            lrs = drawable([trial.lr for trial in group])
             means = drawable([trial.mean for trial in group])
             style = "s-" if colour == ARM_COLOURS["idea"] else "o-"
-            ax.plot(
-                drawable([t.lr for t in group]),
-                means,
-                style,
-                color=colour,
-                markersize=4,
-                label=None if index or not group else name,
-            )
+            shown = None if index or not group else name
+            ax.plot(lrs, means, style, color=colour, markersize=4, label=shown)
             seen += means.tolist()
         diverged(ax, [trial.lr for trial in trials if trial.mean is None], colour)
-        for trial in trials:
-            if trial is chosen:
-                ax.plot(
-                    *drawable([trial.lr, trial.mean]),
-                    "o",
-                    markersize=12,
-                    markerfacecolor="none",
-                    color=colour,
-                )
+        if chosen and any(trial is chosen for trial in trials):
+            ring = drawable([chosen.lr, chosen.mean])
+            ax.plot(*ring, "o", markersize=12, markerfacecolor="none", color=colour)
     ax.set_xscale("log")
     plain_ticks(ax.xaxis)
     ringed = " (ring: chosen)" if any(sweep[3] for sweep in sweeps) else ""
@@ -175,23 +153,12 @@ def _lrs_by_seed(evidence: Evidence, ax: Axes) -> None:
     for arm in evidence.arms:
         colour, shown = ARM_COLOURS[arm.role], arm.tuning.searches[:_MOST_SEEDS]
         for search in shown:
-            ax.plot(
-                *drawable([search.lrs, search.scores]),
-                ".-",
-                markersize=3,
-                color=colour,
-                linewidth=0.8,
-                alpha=0.45,
-            )
+            lrs, scores = drawable([search.lrs, search.scores])
+            ax.plot(lrs, scores, ".-", markersize=3, color=colour, linewidth=0.8, alpha=0.45)
             seen += search.scores.tolist()
         kept = [(r.chosen, r.scores[np.abs(r.lrs - r.chosen).argmin()]) for r in shown]
-        ax.plot(
-            *drawable(kept).reshape(-1, 2).T,
-            MARKERS[arm.role],
-            color=colour,
-            markersize=4,
-            label=_name(evidence, arm),
-        )
+        lrs, scores = drawable(kept).reshape(-1, 2).T
+        ax.plot(lrs, scores, MARKERS[arm.role], color=colour, markersize=4, label=_name(evidence, arm))
         diverged(ax, drawable([lr for r in shown for lr in r.lrs[np.isnan(r.scores)]]), colour)
     ax.set_xscale("log")
     plain_ticks(ax.xaxis)
@@ -201,18 +168,12 @@ def _lrs_by_seed(evidence: Evidence, ax: Axes) -> None:
 def _validation(evidence: Evidence, ax: Axes) -> None:
     seen = []
     for arm in evidence.arms:
-        if arm.details.progress:
-            steps, scores, colour = (
-                arm.details.progress.steps,
-                drawable(arm.details.progress.scores),
-                ARM_COLOURS[arm.role],
-            )
-            ax.plot(steps, scores[:_MOST_SEEDS].T, color=colour, linewidth=0.6, alpha=0.25)
-            style = MARKERS[arm.role] + "-"
-            ax.plot(
-                steps, np.median(scores, 0), style, color=colour, markersize=3, label=_name(evidence, arm)
-            )
-            seen += scores.ravel().tolist()
+        steps, values = series_of(arm.details)[VALIDATION]
+        scores, colour = drawable(values), ARM_COLOURS[arm.role]
+        ax.plot(steps, scores[:_MOST_SEEDS].T, color=colour, linewidth=0.6, alpha=0.25)
+        style = MARKERS[arm.role] + "-"
+        ax.plot(steps, np.median(scores, 0), style, color=colour, markersize=3, label=_name(evidence, arm))
+        seen += scores.ravel().tolist()
     if evidence.task.floor is not None:
         ax.axhline(
             float(drawable(evidence.task.floor)), color=GREY, linewidth=1, linestyle=":", label="floor"
@@ -221,41 +182,51 @@ def _validation(evidence: Evidence, ax: Axes) -> None:
     finish(ax, "Validation curves (median and seeds)", unit, f"validation {evidence.task.metric}", seen)
 
 
+def _logged(evidence: Evidence, name: str, ax: Axes) -> None:
+    """The median and the range of the seeds that are finite at each step."""
+    seen: list[float] = []
+    for arm in evidence.arms:
+        if (series := series_of(arm.details).get(name)) is None:
+            continue
+        values = np.ma.masked_invalid(drawable(series.values))
+        masked = np.ma.median(values, 0), values.min(0), values.max(0)
+        band = Curve(series.steps, *(statistic.filled(np.nan) for statistic in masked))
+        seen += _band(ax, band, _name(evidence, arm), ARM_COLOURS[arm.role], is_dashed=arm is evidence.idea)
+    for arm in evidence.arms:
+        runs = divergence.of_runs(evidence.runs, arm, diverged=True)
+        diverged(ax, [run.step for run in runs if run.step is not None], ARM_COLOURS[arm.role])
+    unit = "step" if evidence.task.source == "track" else "point of the run's curve"
+    quantity = f"validation {evidence.task.metric}" if name == VALIDATION else name
+    finish(ax, f"{name} (median and range)", unit, quantity, seen)
+
+
 def _curves(bands: Sequence[tuple[str, str, Curve]], ax: Axes) -> None:
     seen = []
     for index, (name, colour, band) in enumerate(bands):
-        epoch, median, low, high = map(drawable, band)
         shown = name if len(bands) <= len(COLOURS) else None
-        ax.plot(
-            epoch,
-            median,
-            "--" if index % 2 else "-",
-            marker="o" if len(epoch) == 1 else "",
-            color=colour,
-            label=shown,
-        )
-        ax.fill_between(epoch, low, high, color=colour, alpha=0.2, linewidth=0)
-        seen += [*low, *high]
-    ax.xaxis.set_major_locator(ticker.MaxNLocator(6, integer=True, min_n_ticks=1))
+        seen += _band(ax, band, shown, colour, is_dashed=index % 2 == 1)
     finish(ax, "Learning curves (median and range)", "epoch", "training loss, each arm's own", seen)
+
+
+def _band(ax: Axes, band: Curve, name: str | None, colour: str, is_dashed: bool) -> list[float]:
+    """Draws a median with its range, and gives the values that the axes must span."""
+    xs, median, low, high = map(drawable, band)
+    marker = "o" if np.isfinite(median).sum() == 1 else ""
+    ax.plot(xs, median, "--" if is_dashed else "-", marker=marker, color=colour, label=name)
+    ax.fill_between(xs, low, high, color=colour, alpha=0.2, linewidth=0)
+    ax.xaxis.set_major_locator(ticker.MaxNLocator(6, integer=True, min_n_ticks=1))
+    return [*low, *high]
 
 
 def _scores(trials: Sequence[ConfigScores], metric: str, ax: Axes) -> None:
     for x, trial in enumerate(trials):
         spread = x + np.linspace(-0.25, 0.25, len(trial.scores))
-        ax.plot(
-            spread,
-            drawable(trial.scores),
-            "o",
-            color=COLOURS[0],
-            markersize=3,
-            alpha=0.6 if len(spread) < 100 else 0.25,
-        )
+        alpha = 0.6 if len(spread) < 100 else 0.25
+        ax.plot(spread, drawable(trial.scores), "o", color=COLOURS[0], markersize=3, alpha=alpha)
         diverged(ax, spread[~np.isfinite(trial.scores)])
     if len(trials) <= 4:
-        ax.set_xticks(
-            range(len(trials)), [label(sentences.config(trial.config), 13, 3) for trial in trials], fontsize=8
-        )
+        names = [label(sentences.config(trial.config), 13, 3) for trial in trials]
+        ax.set_xticks(range(len(trials)), names, fontsize=8)
     else:
         ax.xaxis.set_major_locator(ticker.MaxNLocator(8, integer=True))
     finish(ax, "Every seed", "configuration", f"test {metric}", [trial.scores for trial in trials])
@@ -269,14 +240,9 @@ def _picture(evidence: Evidence, name: str, drawing: Drawing, ax: Axes) -> None:
         lines = list(zip(xs, ys, strict=False))
         for row, (x, y) in enumerate(line for line in lines if len(line[0]) == len(line[1])):
             width = 1.6 if len(lines) == 1 else 0.9
-            ax.plot(
-                drawable(x),
-                drawable(y),
-                "--" if index % 2 and not arm else "-",
-                color=colour,
-                linewidth=width,
-                label=None if row else shown,
-            )
+            style = "--" if index % 2 and not arm else "-"
+            legend = None if row else shown
+            ax.plot(drawable(x), drawable(y), style, color=colour, linewidth=width, label=legend)
     if drawing.log:
         for scale, axis, side in ((ax.set_xscale, ax.xaxis, 0), (ax.set_yscale, ax.yaxis, 1)):
             if any((np.asarray(line.get_data()[side]) > 0).any() for line in ax.lines):
