@@ -39,17 +39,8 @@ def faster(lhs: Any, rhs: Any, out: Any, *, dimension_numbers: Any, precision: A
         return None
     x = jnp.transpose(lhs, (x_axes[0], *x_axes[2:], x_axes[1]))  # batch, places, channels
     w = jnp.transpose(rhs, (*w_axes[2:], w_axes[1], w_axes[0]))  # taps, channels, features
-    axes = list(
-        map(
-            _Axis,
-            kernel,
-            size,
-            given["window_strides"],
-            given["rhs_dilation"],
-            given["padding"],
-            given["lhs_dilation"],
-        )
-    )
+    by_axis = [given[name] for name in ("window_strides", "rhs_dilation", "padding", "lhs_dilation")]
+    axes = list(map(_Axis, kernel, size, *by_axis))
     einsum = functools.partial(jnp.einsum, precision=precision)
     if groups > 1:
         y = _grouped(x, w, axes, groups, by_batch > 1, einsum)
@@ -92,9 +83,8 @@ def _is_by_tap(axes: Sequence[_Axis]) -> bool:
 
 def _windows(x: jax.Array, axes: Sequence[_Axis], by_tap: bool) -> list[jax.Array]:
     rest = x.ndim - 1 - len(axes)
-    x = jax.lax.pad(
-        x, jnp.zeros((), x.dtype), [(0, 0, 0), *(axis.padding for axis in axes), *[(0, 0, 0)] * rest]
-    )
+    padding = [(0, 0, 0), *(axis.padding for axis in axes), *[(0, 0, 0)] * rest]
+    x = jax.lax.pad(x, jnp.zeros((), x.dtype), padding)
     found = []
     for window in itertools.product(*(axis.windows(by_tap) for axis in axes)):
         starts, stops, steps = zip(

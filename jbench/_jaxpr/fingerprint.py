@@ -38,11 +38,10 @@ def _items(closed: Jaxpr) -> Iterator[str]:
     def name(atom: Any) -> str:
         if isinstance(atom, Literal):
             return f"{_text(atom.aval)}={digest(atom.val).hex()}"
-        return (
-            str(numbers[atom])
-            if atom in numbers
-            else f"{numbers.setdefault(atom, len(numbers))}:{_text(atom.aval)}"
-        )
+        if atom in numbers:
+            return str(numbers[atom])
+        numbers[atom] = len(numbers)
+        return f"{numbers[atom]}:{_text(atom.aval)}"
 
     yield repr([list(map(digest, getattr(closed, "consts", ()))), [*map(name, jaxpr.constvars)]])
     yield repr([*map(name, jaxpr.invars)])

@@ -89,9 +89,8 @@ class Traced:
         self.consts = list(itertools.compress(consts, used))
         self._masks: dict[str, list[bool]] = {name: [] for name in sorted(self.inputs)}
         self.paths: list[tuple[Any, ...]] = []
-        for (path, _), is_used in zip(
-            jax.tree.leaves_with_path(self.inputs), used[len(consts) :], strict=True
-        ):
+        paths = [path for path, _ in jax.tree.leaves_with_path(self.inputs)]
+        for path, is_used in zip(paths, used[len(consts) :], strict=True):
             self._masks[path[0].key].append(is_used)
             if is_used:
                 self.paths.append(names(path))

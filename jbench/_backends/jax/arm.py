@@ -77,12 +77,10 @@ class TrackArm(Arm):
 
     def has_optimizer_of(self, other: "TrackArm") -> bool:
         first, second = (arm.method(arm.space.configs[0]).written for arm in (self, other))
+        if not (isinstance(first, Recipe) and isinstance(second, Recipe)):
+            return False
         with self.data.tracing():
-            return (
-                isinstance(first, Recipe)
-                and isinstance(second, Recipe)
-                and units.same_optimizer(first, second)
-            )
+            return units.same_optimizer(first, second)
 
     def n_params(self, config: Config) -> int:
         """It traces no step."""
@@ -177,11 +175,9 @@ class TrackArm(Arm):
         if any(map(self.signature.takes, names)):
             return [name for name in self._programs if name != "predict"]
         written = self.method(config).written
-        return (
-            ()
-            if isinstance(written, Recipe) and optimizers.is_from_optax(written.optimizer)
-            else ("init", "logged_step")
-        )
+        if isinstance(written, Recipe) and optimizers.is_from_optax(written.optimizer):
+            return ()
+        return "init", "logged_step"
 
     def _pipeline(self, config: Config, names: Sequence[str]) -> Pipeline:
         concrete = {name: value for name, value in config.items() if name not in names}

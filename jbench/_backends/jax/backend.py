@@ -151,9 +151,8 @@ class JaxBackend(TrackBackend):
         self._constant = chance.score(self.data, self.metric, prediction)
         if not any(arm.space.lists_rates for arm in arms):
             self._constant_val = chance.score(self.data, self.metric, prediction, "val")
-        has_grid = any(
-            len(arm.space.settings) > 1 or arm.space.settings[0].keys() & OF_TRAINING for arm in arms
-        )
+        grids = [arm.space.settings for arm in arms]
+        has_grid = any(len(settings) > 1 or settings[0].keys() & OF_TRAINING for settings in grids)
         for arm in arms:
             is_kept = arm.metric_only or (arm is baseline and arm.space.is_given)
             open_parts.require_inherited(arm)
@@ -225,9 +224,8 @@ class JaxBackend(TrackBackend):
     def test_at_length(self, trials: Sequence[Trial], steps: int) -> np.ndarray:
         self._progress.stage("training the baseline at other lengths", len(trials))
         longer = functools.partial(Pipeline.with_steps, steps=steps)
-        return column(
-            self.trainer.outputs(trials, lambda _, pipeline: {"test": pipeline.test}, longer), "test"
-        )
+        found = self.trainer.outputs(trials, lambda _, pipeline: {"test": pipeline.test}, longer)
+        return column(found, "test")
 
     def rivals(self, challenge: str, typical: Sequence[Trial], details: Sequence[Details]) -> Rivals:
         return getattr(Challenger(typical, details, self.has_pilots), challenge)()

@@ -42,9 +42,9 @@ def named(given: str | Track, original: Track, data: Data, metric: Metric, trial
         "precision": None if data.precision == "highest" else data.precision,
     }
     reference = given if isinstance(given, str) else track.name
-    return Named(
-        track._reference if is_built_in(track) else reference, options, describe.file_of(track.generate)
-    )
+    if is_built_in(track):
+        reference = track._reference
+    return Named(reference, options, describe.file_of(track.generate))
 
 
 def best_lr(original: Track, named: Named) -> float | None:
@@ -57,11 +57,8 @@ def best_lr(original: Track, named: Named) -> float | None:
 
 def environment(data: Data, seconds: float) -> Environment:
     track, hardware = data.track, data.hardware
-    custom: dict[str, Any] = {
-        "name": track.name,
-        "file": describe.file_of(track.generate),
-        "domain": track.domain,
-    }
+    file = describe.file_of(track.generate)
+    custom: dict[str, Any] = {"name": track.name, "file": file, "domain": track.domain}
     if track.columns:
         custom["columns"] = track.columns
     device = {

@@ -83,10 +83,9 @@ def _details(trainer: Trainer, tested: Tested, outside_numbers: int, may_train: 
     decay_source = None
     if "weight_decay" in config:
         decay_source = "grid" if arm.space.decays else "tuning"
+    states = [run["state"] for run in outputs]
     with arm.data.tracing():
-        training = method.record(
-            [run["state"] for run in outputs], state, decay_source, stages(tested.typical)
-        )
+        training = method.record(states, state, decay_source, stages(tested.typical))
     progress = None
     if checkpoints := pipeline.training.checkpoints:
         names = [*(f"val at {step}" for step in checkpoints), "val"]
@@ -96,6 +95,7 @@ def _details(trainer: Trainer, tested: Tested, outside_numbers: int, may_train: 
     if method.freezes:
         n_trainable = sum(leaf.size for leaf in jax.tree.leaves(unscaled(state)["params"]))
     guards = [run["leaks"] for run in itertools.compress(outputs, is_finite) if "leaks" in run]
+    sees_future, mixes_rows = (any(run[kind] for run in guards) for kind in ("future", "rows"))
     model, schedule = name_of(getattr(method.written, "model", method.written)), arm.schedule(config)
     return Details(
         model="nnx" if model == "lambda" else model,
@@ -108,9 +108,7 @@ def _details(trainer: Trainer, tested: Tested, outside_numbers: int, may_train: 
         progress=progress,
         logs=logs_of(tested.trials, outputs),
         divergences=divergence.located(trainer, tested.trials) if may_train else (),
-        leaks=Leaks(
-            any(run["future"] for run in guards), any(run["rows"] for run in guards), outside_numbers
-        ),
+        leaks=Leaks(sees_future, mixes_rows, outside_numbers),
         scores_at_random=pipeline.traces.scores_at_random,
         nan_losses=int((is_finite & ~np.isfinite(losses).all(axis=1)).sum()),
         unmoved=sum(map(_is_unmoved, tested.trials, outputs)),

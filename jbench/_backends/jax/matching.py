@@ -19,9 +19,8 @@ _WIDEST = 64  # times the baseline's width
 def with_params(arm: TrackArm, config: Config, target: int) -> tuple[Idea, int] | None:
     """The arm's idea at the least width that has `target` parameters or more, and their number."""
     given = config.get("width", arm.signature.defaults.get("width"))
-    widths = sizes_of(getattr(arm.method(config).written, "model", None), "width") or sizes_of(
-        getattr(arm.data.baseline, "model", None), "width"
-    )
+    widths = sizes_of(getattr(arm.method(config).written, "model", None), "width")
+    widths = widths or sizes_of(getattr(arm.data.baseline, "model", None), "width")
     if not (width := given if type(given) is int else max(widths, default=0)):
         return None
 

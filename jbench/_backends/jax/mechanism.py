@@ -34,14 +34,11 @@ def claims(arm: TrackArm, config: Config) -> list[tuple[Check, Claim]]:
 def measured(trainer: Trainer, baseline: Sequence[Trial], idea: Sequence[Trial]) -> list[CheckRuns]:
     """The checks that the idea has on every seed, whose settings may differ."""
     arm = idea[0].arm
-    claimed = {
-        key: claims(arm, config) for key, config in {arm.identity(t.config): t.config for t in idea}.items()
-    }
+    distinct = {arm.identity(trial.config): trial.config for trial in idea}
+    claimed = {key: claims(arm, config) for key, config in distinct.items()}
     by_seed = [claimed[arm.identity(trial.config)] for trial in idea]
-    of_idea = [
-        _by_name(c, outputs.get("checks", []))
-        for c, outputs in zip(by_seed, trainer.tested(idea), strict=True)
-    ]
+    checked = [outputs.get("checks", []) for outputs in trainer.tested(idea)]
+    of_idea = list(map(_by_name, by_seed, checked))
     rivals = _on_baseline(trainer, baseline, idea, by_seed)
     found = []
     for name, (check, claim) in _by_name(by_seed[0], by_seed[0]).items():
@@ -74,9 +71,8 @@ def _on_baseline(
         if not paired:
             continue
         wanted = functools.partial(_rival_checks, list(paired.values()), arm.fitted(config))
-        for index, outputs in zip(
-            members, trainer.outputs([baseline[i] for i in members], wanted), strict=True
-        ):
+        of_baseline = trainer.outputs([baseline[i] for i in members], wanted)
+        for index, outputs in zip(members, of_baseline, strict=True):
             found[index] = dict(zip(paired, outputs["checks"], strict=True))
     return found
 

@@ -20,22 +20,14 @@ def of(arm: TrackArm) -> list[str]:
     """By their keys in a grid."""
     settings = arm.space.settings
     ends = [settings[0], *settings[1:][-1:]]
-    inherited = {
-        part: getattr(arm.data.baseline, part, None) is usual
-        and all(_inherits(arm, setting, part) for setting in ends)
-        for part, usual in (
-            ("optimizer", standard_training.adam),
-            ("schedule", standard_training.warm_up_and_decay),
-        )
-    }
-    names = [name for name, (part, _, _) in standard_training.KEYS.items() if inherited[part]]
+    usual = {"optimizer": standard_training.adam, "schedule": standard_training.warm_up_and_decay}
+    standard = [part for part in usual if getattr(arm.data.baseline, part, None) is usual[part]]
+    inherited = [part for part in standard if all(_inherits(arm, setting, part) for setting in ends)]
+    names = [name for name, (part, _, _) in standard_training.KEYS.items() if part in inherited]
     if all(arm.method(setting).decay_is_open() for setting in ends) and not _keeps_weights(arm):
         names.append("weight_decay")
-    return [
-        name
-        for name in names
-        if not arm.signature.takes(name) and not any(name in setting for setting in settings)
-    ]
+    listed = set().union(*settings)
+    return [name for name in names if name not in listed and not arm.signature.takes(name)]
 
 
 def require_inherited(arm: TrackArm) -> None:

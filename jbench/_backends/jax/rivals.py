@@ -51,9 +51,8 @@ class Challenger:
             raise NotApplicable("the idea is no larger")
         if not (grown := matching.with_params(self.baseline, self.configs[0], target)):
             raise InputError("The baseline has no part named width that makes it as large.")
-        return Rivals(
-            f"the baseline with {grown[1]:,} parameters", self.baseline.variant(grown[0]), self.idea
-        )
+        idea, n_grown = grown
+        return Rivals(f"the baseline with {n_grown:,} parameters", self.baseline.variant(idea), self.idea)
 
     def work(self) -> Rivals:
         work, other = (arm.work for arm in self.details)
@@ -68,9 +67,8 @@ class Challenger:
         return Rivals(f"the baseline for {steps:,} steps", baseline, self.idea, ratio > _MOST_WORK)
 
     def longer(self) -> Rivals:
-        baseline, idea = (
-            arm.variant(arm.function, _LONGER * arm.steps) for arm in (self.baseline, self.idea)
-        )
+        baseline = self.baseline.variant(self.baseline.function, _LONGER * self.baseline.steps)
+        idea = self.idea.variant(self.idea.function, _LONGER * self.idea.steps)
         return Rivals(f"both for {idea.steps:,} steps", baseline, idea)
 
     def wider(self) -> Rivals:

@@ -40,10 +40,9 @@ class Trainer:
         for (arm, pipeline), members in groups.items():
             pipeline = variant(pipeline) if variant else pipeline
             outputs = {name: output for name, output in wanted(arm, pipeline).items() if output is not None}
-            tasks.append(
-                RunGroup(pipeline.training, [Run(trials[i].seed, trials[i].config) for i in members], outputs)
-            )
-            self._runner.warm(outputs.values(), tasks[-1].runs[0], len(members))
+            runs = [Run(trials[i].seed, trials[i].config) for i in members]
+            tasks.append(RunGroup(pipeline.training, runs, outputs))
+            self._runner.warm(outputs.values(), runs[0], len(runs))
         found: dict[int, Outputs] = {}
         for members, results in zip(groups.values(), self._runner.run(tasks), strict=True):
             found.update(zip(members, results, strict=True))

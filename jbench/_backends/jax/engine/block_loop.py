@@ -55,10 +55,8 @@ class BlockLoop:
         self, data: Data, step: Traced, length: int, score: Callable[..., Any] | None, batch: PyTree
     ) -> None:
         self._data, self._step, self._score = data, step, score
-        per_epoch, affordable = (
-            data.track._steps_per_epoch,
-            _FIRST_CALL_WORK / (_USUAL_WIDTH * step.effort + 1),
-        )
+        per_epoch = data.track._steps_per_epoch
+        affordable = _FIRST_CALL_WORK / (_USUAL_WIDTH * step.effort + 1)
         most_steps = max(1, min(-(-length // _BLOCKS), _MOST_STEPS, int(affordable)))
         self._epochs = max(1, most_steps // per_epoch)  # in a window
         self._window = self._epochs * per_epoch  # its steps

@@ -39,9 +39,8 @@ class Checkpoints:
         self._exist, saved = True, list(map(self._disk.get, self._keys))
         if None in saved or len({int(leaves[0]) for leaves in saved if leaves}) > 1:
             return start
-        return stack(
-            [jax.tree.unflatten(jax.tree.structure(start), leaves or []) for leaves in saved], len(start.step)
-        )
+        points = [jax.tree.unflatten(jax.tree.structure(start), leaves or []) for leaves in saved]
+        return stack(points, len(start.step))
 
     def offer(self, point: Point) -> None:
         if self._disk and time.monotonic() - self._saved_at >= EVERY_S:

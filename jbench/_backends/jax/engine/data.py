@@ -62,12 +62,9 @@ class Data:
             self._stages[extra] = self._stage(extra)
         if self.track.fresh_data and extra is None:
             return self.epoch(0, name)
-        is_data_set = self.rows and extra is None
-        return (
-            DatasetPart(self._stages[None], (name,), rows=self.rows)
-            if is_data_set
-            else self._stages[extra][name]
-        )
+        if self.rows and extra is None:
+            return DatasetPart(self._stages[None], (name,), rows=self.rows)
+        return self._stages[extra][name]
 
     def epoch(self, number: int, part: str = "train") -> Output:
         """With fresh data, the examples of one epoch."""
@@ -98,23 +95,16 @@ class Data:
 
     def reading(self, traced: Traced, inputs: Mapping[str, Output]) -> Traced:
         """A program of these inputs, made to take them in the form in which they are stored."""
-        stored_as_indices = {
-            name: given
-            for name, given in inputs.items()
-            if isinstance(given, DatasetPart) and traced.reads(name)
-        }
-        if not stored_as_indices:
+        parts = {name: given for name, given in inputs.items() if isinstance(given, DatasetPart)}
+        parts = {name: part for name, part in parts.items() if traced.reads(name)}
+        if not parts:
             return traced
 
         def read(**given: PyTree) -> PyTree:
-            return traced(
-                **given | {name: part.rows.take(given[name]) for name, part in stored_as_indices.items()}
-            )
+            return traced(**given | {name: part.rows.take(given[name]) for name, part in parts.items()})
 
         with self.tracing():
-            return Traced(
-                read, **traced.inputs | {name: part.stored for name, part in stored_as_indices.items()}
-            )
+            return Traced(read, **traced.inputs | {name: part.stored for name, part in parts.items()})
 
     @functools.cached_property
     def snapshot(self) -> Callable[[Keys], tuple[Batch, PyTree]]:

@@ -56,9 +56,8 @@ def found(trained: Trained, seed: jax.Array, is_causal: bool) -> dict[str, jax.A
     for outputs in jax.lax.map(predicted, variants):
         outputs = outputs.reshape(len(shakes), len(rows), *outputs.shape[1:])
         masks = jax.vmap(kept, (None, 0, 0))(outputs[0, 0], rows, positions)
-        changed |= (
-            (jax.vmap(_has_changed)(outputs) & masks[None]).reshape(len(shakes), len(rows), -1).any((0, 2))
-        )
+        changed_where_kept = jax.vmap(_has_changed)(outputs) & masks[None]
+        changed |= changed_where_kept.reshape(len(shakes), len(rows), -1).any((0, 2))
         untestable |= jnp.isnan(outputs[0]).any()
     return {"rows": changed[1:3].any(), "future": changed[3:].any(), "untestable": untestable}
 
@@ -68,9 +67,8 @@ def _has_changed(outputs: jax.Array) -> jax.Array:
     usual = outputs[:1]
     samples = jnp.nan_to_num(usual).reshape(-1, usual.shape[-1] if usual.ndim > 2 else 1)
     spread = jnp.median(jnp.abs(samples - jnp.roll(samples, 1, 0)), 0)
-    allowed = _TOLERANCE * jnp.expand_dims(spread, range(usual.ndim - 1)) + 1e-5 * jnp.abs(
-        jnp.nan_to_num(usual)
-    )
+    rounding = 1e-5 * jnp.abs(jnp.nan_to_num(usual))
+    allowed = _TOLERANCE * jnp.expand_dims(spread, range(usual.ndim - 1)) + rounding
     return (jnp.abs(outputs - usual) > allowed) | (jnp.isnan(outputs) != jnp.isnan(usual))
 
 

@@ -135,9 +135,8 @@ class Program:
         if not (self.pure and (name := fingerprint(self.traced.jaxpr))):
             return of_text()
         layout = self.name, self.batched, self.shared, self.traced.paths
-        return executables.text_digest(
-            self.hardware.disk, digest((VERSION, self.hardware.identity, name, layout)), of_text
-        )
+        key = digest((VERSION, self.hardware.identity, name, layout))
+        return executables.text_digest(self.hardware.disk, key, of_text)
 
     def width_for(self, n: int) -> int:
         """The width of the next call when `n` runs wait. A width already compiled is preferred."""
@@ -145,12 +144,10 @@ class Program:
             return min(self.max_width, self._rounded(self._usual_width))
         usual, most = ((16, 32, 64), 8) if self.hardware.pads else ((1, 2, 4, 8, 16), 1)
         wanted = min(self.max_width, self._rounded(next((w for w in usual if n <= w), n)))
-        near = [
-            w for w in list(self.hardware.widths) if wanted / 2 <= w <= min(most * wanted, self.max_width)
-        ]
-        self.hardware.widths.add(
-            width := min(near, key=lambda w: (w < wanted, abs(w - wanted)), default=wanted)
-        )
+        widest = min(most * wanted, self.max_width)
+        near = [w for w in list(self.hardware.widths) if wanted / 2 <= w <= widest]
+        width = min(near, key=lambda w: (w < wanted, abs(w - wanted)), default=wanted)
+        self.hardware.widths.add(width)
         return width
 
     def narrow(self, width: int) -> None:
@@ -282,9 +279,8 @@ class Program:
         return self._needs.get(width) or self._estimate(width // len(self.devices))
 
     def _estimate(self, runs: int) -> int:
-        return (
-            self._const_bytes + 2 * runs * self._io_bytes + (runs if self.vmap else 1) * self._scratch_bytes
-        )
+        at_once = runs if self.vmap else 1
+        return self._const_bytes + 2 * runs * self._io_bytes + at_once * self._scratch_bytes
 
     def _runs_that_fit(self, width: int, beside: int) -> int:
         """The widest call, a power of 2 on each device, if each run needs what it does at `width`."""

@@ -58,9 +58,8 @@ class SharingLoop(OpenLoop):
             def body(i: jax.Array, both: tuple[list[Any], PyTree]) -> tuple[list[Any], PyTree]:
                 now, batch = _with_leaves(state, split.is_common, both[0]), data.batch(train, rows[i])
                 following, handed = common(state=now, batch=batch, index=start + i, **others)
-                return following, jax.tree.map(
-                    lambda steps, one: steps.at[i].set(one), both[1], freeze(handed)
-                )
+                so_far = jax.tree.map(lambda steps, one: steps.at[i].set(one), both[1], freeze(handed))
+                return following, so_far
 
             empty = jax.tree.map(jnp.zeros_like, self._for_each_step(common.out[1]))
             return jax.lax.fori_loop(np.int32(0), count, body, (carried(state), empty))[1]

@@ -88,9 +88,8 @@ class Output:
         run, stage = self._redirected(run), self.stage
         if stage.store.has(key := stage.key(run)) or (stage.disk and stage.disk.has(key)):
             return []
-        return list(
-            dict.fromkeys([*(s for given in stage.inputs.values() for s in given.missing(run)), stage])
-        )
+        before = [earlier for given in stage.inputs.values() for earlier in given.missing(run)]
+        return list(dict.fromkeys([*before, stage]))
 
     def _redirected(self, run: Run) -> Run:
         return run if self.hyper is None else Run(run.seed, self.hyper)

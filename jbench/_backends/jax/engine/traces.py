@@ -109,11 +109,8 @@ class Traces:
             loss = guards.scalar(logged.loss, "the loss it returns must be")
             if not is_probed:
                 return following, loss, logged.values
-            return (
-                following,
-                loss,
-                probes.probes(learner._tensors(state), logged, learner._tensors(following)),
-            )
+            before, after = learner._tensors(state), learner._tensors(following)
+            return following, loss, probes.probes(before, logged, after)
 
         size, spec = self.data.batch_size, self.data.spec
         batch = jax.tree.map(lambda s: jax.ShapeDtypeStruct((size, *s.shape), s.dtype), spec)
@@ -224,17 +221,15 @@ class Traces:
 
     @functools.cached_property
     def scorer(self) -> Program:
-        return self.data.program(
-            "score", self.score, {"batch": self.data.part("val", self.metric.on)}, self.cost
-        )
+        batch = self.data.part("val", self.metric.on)
+        return self.data.program("score", self.score, {"batch": batch}, self.cost)
 
     @functools.cached_property
     def tester(self) -> Program:
         if self.data.track.n_val == self.data.track.n_test:
             return self.scorer
-        return self.data.program(
-            "score", self._score("test"), {"batch": self.data.part("test", self.metric.on)}, self.cost
-        )
+        batch = self.data.part("test", self.metric.on)
+        return self.data.program("score", self._score("test"), {"batch": batch}, self.cost)
 
     @property
     def test_sets(self) -> dict[str, Output]:

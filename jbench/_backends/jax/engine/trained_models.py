@@ -35,10 +35,7 @@ class TrainedModels:
         self._precision, self._generate, self._entered = data.precision, data.snapshot, data.hardware.entered
         self._rows = data.rows
         fixed = [shape for output in traces.fixed.inputs.values() for shape in output.shapes]
-        self._inputs = {
-            "run": {"state": traces.finish.out, "fixed": fixed},
-            "x": data.part("test").shapes.x,
-        }
+        self._inputs = {"run": {"state": traces.finish.out, "fixed": fixed}, "x": data.part("test").shapes.x}
         self._scored = self._trace(data.tracing).snapshot()
 
     def __call__(self, seed: int, state: PyTree, fixed: PyTree) -> Trained:

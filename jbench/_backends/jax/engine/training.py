@@ -78,9 +78,8 @@ class TrainingPrograms:
     def _traced_score(self, **inputs: PyTree) -> jax.Array:
         assert self.scorer
         finish = self.finisher.traced if self.finisher else self.finish
-        return in_turns_if_large(self.scorer.traced, **inputs | {"state": finish(**inputs)}).astype(
-            np.float32
-        )
+        score = in_turns_if_large(self.scorer.traced, **inputs | {"state": finish(**inputs)})
+        return score.astype(np.float32)
 
 
 class Training(Stage):
@@ -163,9 +162,8 @@ class Training(Stage):
             if stop in pauses:
                 index = pauses.index(stop)
                 snapshot = self.parts.finished(width, {**inputs, "state": state})
-                at_checkpoints[index:] = [snapshot if self.keeps_snapshots else score(snapshot)] * len(
-                    at_checkpoints[index:]
-                )
+                entry = snapshot if self.keeps_snapshots else score(snapshot)
+                at_checkpoints[index:] = [entry] * len(at_checkpoints[index:])
                 if index and np.isnan(losses[is_live]).any():
                     recent = at_checkpoints[index - 1 : index + 1]
                     scored = list(map(score, recent)) if self.keeps_snapshots else recent
@@ -201,9 +199,9 @@ class Training(Stage):
 
     def _fresh(self, epoch: int, runs: Sequence[Run], width: int, chunk: Chunk) -> dict[str, PyTree]:
         """A later epoch's examples. They are held no longer than that epoch lasts."""
-        return (
-            {"train": self.parts.data.epoch(epoch).stacked(runs, width, Chunk(chunk.stop))} if epoch else {}
-        )
+        if not epoch:
+            return {}
+        return {"train": self.parts.data.epoch(epoch).stacked(runs, width, Chunk(chunk.stop))}
 
 
 class Untrained(Stage):

@@ -140,16 +140,14 @@ class Descent(Forward):
             params = guards.like(state["params"], self.recipe.eval_params(state["params"], state["opt"]))
         with self._blame("scored_params"):
             whole = self._whole(params)
-            params = self._part(
-                guards.like(whole, self.recipe.scored_params(whole, state["recipe_state"])), trainable=True
-            )
+            scored = guards.like(whole, self.recipe.scored_params(whole, state["recipe_state"]))
+            params = self._part(scored, trainable=True)
         buffers = state["buffers"]
         if jax.tree.leaves(buffers.get("batch_stats")):
             with jax.named_scope(OVERHEAD):
                 buffers = buffers | {"batch_stats": self._recalibrated(params, state, train)}
-        return {"params": params, "buffers": buffers} | {
-            k: state[k] for k in ("fitted", "recipe_state", "scales")
-        }
+        kept = {name: state[name] for name in ("fitted", "recipe_state", "scales")}
+        return {"params": params, "buffers": buffers, **kept}
 
     @property
     def _usual_losses(self) -> dict[str, Callable[[Step], Any]]:
@@ -180,13 +178,8 @@ class Descent(Forward):
             if not any(chosen := [bool(self.recipe.trainable(path)) for path in paths]):
                 raise InputError(f"it is true for no parameter. Their paths are such as {paths[:4]}.")
         leaves, structure = jax.tree.flatten(params)
-        return jax.tree.unflatten(
-            structure,
-            [
-                a if is_trainable == trainable else None
-                for a, is_trainable in zip(leaves, chosen, strict=True)
-            ],
-        )
+        kept = [a if trains == trainable else None for a, trains in zip(leaves, chosen, strict=True)]
+        return jax.tree.unflatten(structure, kept)
 
     def _view(
         self,
@@ -203,21 +196,13 @@ class Descent(Forward):
         def forward(params: PyTree, x: PyTree) -> tuple[PyTree, PyTree, PyTree]:
             return self._forward(params, state["buffers"], mode, x, batch.y)
 
+        def apply(params: PyTree, x: PyTree) -> tuple[PyTree, PyTree]:
+            return forward(params, x)[:2]
+
         params = self._whole(params)
         prediction, aux, buffers = forward(params, batch.x)
         progress = state["count"] / steps
-        step = Step(
-            params,
-            batch,
-            prediction,
-            aux,
-            mode.fitted,
-            key,
-            progress,
-            lambda *a: forward(*a)[:2],
-            recipe_state,
-        )
-        return step, buffers
+        return Step(params, batch, prediction, aux, mode.fitted, key, progress, apply, recipe_state), buffers
 
     def _loss_scale(self, state: State, key: jax.Array, train: Batch, usual: Callable[[Step], Any]) -> Any:
         """The norm of the loss's first gradient over the `usual` loss's, or 1 where they cannot be compared.
@@ -262,12 +247,9 @@ class Descent(Forward):
             _, _, buffers = self._forward(params, state["buffers"], Mode(True, key, fitted, True), *batch)
 
             def with_batch(mean: jax.Array, of_batch: jax.Array) -> jax.Array:
-                is_float = jnp.issubdtype(mean.dtype, jnp.floating)
-                return (
-                    jnp.where(index, mean + (of_batch - mean) / (index + 1), of_batch)
-                    if is_float
-                    else of_batch
-                )
+                if not jnp.issubdtype(mean.dtype, jnp.floating):
+                    return of_batch
+                return jnp.where(index, mean + (of_batch - mean) / (index + 1), of_batch)
 
             return guards.like(stats, jax.tree.map(with_batch, stats, buffers["batch_stats"])), None
 

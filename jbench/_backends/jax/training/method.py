@@ -66,9 +66,8 @@ class Method:
         """One of its `pretraining`."""
         stage = self.written.pretraining[index]
         track = stage.track or self.track
-        written = stage.method.replace(
-            _shapes=track.baseline._shapes if stage.track else self.written._shapes
-        )
+        shapes = track.baseline._shapes if stage.track else self.written._shapes
+        written = stage.method.replace(_shapes=shapes)
         method = Method.of(written, track, f"{self.owner}'s {stage.name}", track._total_steps)
         return dataclasses.replace(method, steps=stage.steps or method.steps)
 
@@ -131,9 +130,8 @@ class Method:
             stage._trained = functools.cache(functools.partial(self.stage(index)._trained, keys, *given))
         if isinstance(self.written, Learner):
             return self.written
-        return Descent(
-            self.written, self.owner, keys, fixed.get("frozen"), lr, steps, self._recalibration
-        ).learner()
+        descent = Descent(self.written, self.owner, keys, fixed.get("frozen"), lr, steps, self._recalibration)
+        return descent.learner()
 
     def _trained(self, keys: Keys, state: PyTree, fixed: PyTree) -> Trained:
         example = jax.tree.map(lambda s: jnp.zeros((1, *s.shape), s.dtype), self.written.spec)

@@ -32,8 +32,7 @@ def _is_in_steps(within: np.ndarray, beyond: np.ndarray) -> bool:
     # A formula in progress, such as 1 - t / 20 or t / 4, leaves every sensible range when carried on.
     if not 0 <= beyond.min() <= beyond.max() <= 100 * max(1, within.max()):
         return False
-    is_flat = np.ptp(within) < 0.1 * within.max() and np.ptp(beyond) > max(
-        3 * np.ptp(within), 0.1 * within.max()
-    )
+    little = 0.1 * within.max()
+    is_flat = np.ptp(within) < little and np.ptp(beyond) > max(3 * np.ptp(within), little)
     is_warming = within.max() < 0.5 * min(1, beyond.max()) and within[-1] >= within.max()
     return bool(is_flat or is_warming)

@@ -40,23 +40,20 @@ def with_tricks(make: Callable[[Recipe], Recipe], steps: int) -> Callable[..., R
         base: Recipe, *, decaying: Any, steady: Any, clip: Any, averaging: Any, weights: Any, output: Any
     ) -> Recipe:
         recipe = make(base)
-        step_size = 1 / jnp.maximum(
-            1, averaging * steps / 2
-        )  # `averaging` is the share of a run that is recalled
+        # `averaging` is the share of a run that is recalled.
+        step_size = 1 / jnp.maximum(1, averaging * steps / 2)
 
         def schedule(progress: jax.Array) -> jax.Array:
-            others = jnp.where(
-                decaying, standard_training.warm_up_and_decay(progress), recipe.schedule(progress)
-            )
+            standard = standard_training.warm_up_and_decay(progress)
+            others = jnp.where(decaying, standard, recipe.schedule(progress))
             return jnp.where(steady, 1.0, others)
 
         def init(key: jax.Array, params: PyTree, train: Batch) -> PyTree:
             return jax.tree.map(lambda p: p * weights if p.ndim > 1 else p, recipe.init(key, params, train))
 
         def update_state(step: Step) -> PyTree:
-            return recipe.update_state(inner(step)), optax.incremental_update(
-                step.params, step.state[1], step_size
-            )
+            mean = optax.incremental_update(step.params, step.state[1], step_size)
+            return recipe.update_state(inner(step)), mean
 
         def scored_params(params: PyTree, state: PyTree) -> PyTree:
             usual = recipe.scored_params(params, state[0])
