@@ -5,12 +5,13 @@ import os
 import socket
 import subprocess
 import sys
+import types
 
 import pytest
 import toy
 
 import jbench
-from jbench._campaign.cluster import task_resources
+from jbench._campaign.ray_executor import task_resources
 
 RAY_DRIVER = """
 import json, os, pathlib, sys, threading
@@ -53,6 +54,9 @@ def test_ray_matches_one_process_when_a_worker_is_killed(tmp_path):
     )
     (tmp_path / "local/neighbour.py").write_text("WIDTH = 2\n")
     settings = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "PYTHONPATH": ""}
+    # Without this file in its home, Ray asks the clouds' metadata servers where it runs.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+    settings["HOME"] = str(tmp_path)
     toy.python("-c", RAY_DRIVER, os.path.dirname(toy.__file__), cwd=tmp_path, **settings)
     board = jbench.Campaign(tmp_path / "out")
     assert board.failures == []
@@ -67,8 +71,12 @@ def test_ray_matches_one_process_when_a_worker_is_killed(tmp_path):
 
 
 def test_a_task_takes_one_accelerator_where_there_are_any():
-    assert task_resources([{"CPU": 8}, {"CPU": 3}]) == ({"num_cpus": 2}, 5)
-    request, room = task_resources([{"CPU": 8}, {"CPU": 8, "GPU": 4}])
+    def ray_with(*resources):
+        nodes = [{"Resources": node, "Alive": True} for node in resources]
+        return types.SimpleNamespace(nodes=lambda: [*nodes, {"Resources": {"GPU": 1}, "Alive": False}])
+
+    assert task_resources(ray_with({"CPU": 8}, {"CPU": 3})) == ({"num_cpus": 2}, 5)
+    request, room = task_resources(ray_with({"CPU": 8}, {"CPU": 8, "GPU": 4}))
     assert (request["num_gpus"], room) == (1, 4)
 
 

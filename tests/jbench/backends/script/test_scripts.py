@@ -85,6 +85,10 @@ def test_an_executor_gives_the_same_scores(kind, tmp_path, monkeypatch, request)
         options = {"executor": pytest.importorskip("submitit").LocalExecutor(tmp_path)}
     elif kind == "ray":
         monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # loopback only
+        # Without this file in its home, Ray asks the clouds' metadata servers where it runs.
+        (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+        monkeypatch.setenv("HOME", str(tmp_path))
         ray = pytest.importorskip("ray")
         ray.init("local", num_cpus=2, include_dashboard=False, _node_ip_address="127.0.0.1")
         request.addfinalizer(ray.shutdown)
