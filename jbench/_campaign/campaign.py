@@ -11,7 +11,6 @@ from jbench._campaign.folder import LEADERBOARDS, Folder
 from jbench._campaign.jobs import Job
 from jbench._campaign.leaderboard import Campaign
 from jbench._campaign.rounds import Rounds, require_inputs, require_resumable
-from jbench._campaign.tracking import TrackedPool
 from jbench._campaign.workers import Workers, worker_environments
 from jbench._plan.seeds import choose_seeds
 from jbench._runs.on_run import OnRun, RunSender
@@ -82,6 +81,7 @@ def campaign(
     budget = {"epochs": epochs, "steps": steps, "batch_size": batch_size}
     options = {name: whole_number(name, value) for name, value in budget.items() if value is not None} | {
         "metric": metric,
+        "margin": margin,
         "precision": one_of("precision", precision, ("highest", "high", "default")),
     }
     limit = None if memory is None else parse_size("memory", memory)
@@ -90,7 +90,6 @@ def campaign(
     shared: dict[str, Any] = {
         "x64": sys.modules["jax"].config.jax_enable_x64 if "jax" in sys.modules else None,
         "baseline": None if baseline is None else portable.pack_baseline(baseline),
-        "margin": margin,
         "grid": None if grid is None else pickled(grid),
     }
     jobs = [
@@ -104,8 +103,7 @@ def campaign(
         stack.callback(pool.close)
         require_inputs(pool, [job for job in jobs if job.track.file or baseline or metric])
         finish = stack.enter_context(folder.claimed(*([item.label for item in items] for items in packed)))
-        tracked = TrackedPool(pool, sender)
-        rounds = Rounds(folder, tracked, stack.enter_context(Progress(progress, "comparisons")), jobs)
+        rounds = Rounds(folder, pool, stack.enter_context(Progress(progress, "comparisons")), sender, jobs)
         rounds.play(challenge)
         if promote:
             rounds.promote(any_work)

@@ -100,9 +100,7 @@ def _compare(job: Job, cache: DiskCache) -> Outcome:
         elif promoted:
             track, baseline = stacking.built_on(get_track(track), promoted)
             labels["baseline"] = " + ".join(step.idea.label for step in job.promoted)
-        options = Options(
-            baseline, grid, seeds=job.seeds, margin=job.margin, challenge=job.challenge, **job.options
-        )
+        options = Options(baseline, grid, seeds=job.seeds, challenge=job.challenge, **job.options)
         plan = dataclasses.replace(options.plan({"idea": idea}), labels=labels)
         opened = stack.enter_context(options.replace(progress=False, cache=cache).open(track))
         backend = of_track(opened, "A campaign")

@@ -5,7 +5,7 @@ import hashlib
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -114,20 +114,14 @@ class Folder:
                     return evidence.task
         return None
 
-    def second_rounds_besides(self, cells: Iterable[tuple[str, str]]) -> int:
-        """How many other candidates, and earlier versions of any, have had a second round here."""
-        current = {self.file(CONFIRMATION, *cell) for cell in cells}
-        others = set(self.path.glob(f"{CONFIRMATION}/*.json")) - current
-        return len(others) + len(list(self.path.glob(f"{EARLIER}/*.{CONFIRMATION}.json")))
+    def other_tries(self, cells: Sequence[tuple[str, str]]) -> int:
+        """How many tries count in the second round's correction, besides these candidates.
 
-    def screenings_on_shared_rows_besides(self, cells: Iterable[tuple[str, str]]) -> int:
-        """How many other ideas, and earlier versions of any, were screened here on one finite data set."""
-        current = {self.file(SCREENING, *cell) for cell in cells}
-        files = {
-            *self.path.glob(f"{SCREENING}/*.json"),
-            *self.path.glob(f"{EARLIER}/*.{SCREENING}.json"),
-        } - current
-        return sum(read.has_shared_rows(self._json(file)) for file in files)
+        Earlier candidates stay in the family, or running fewer ideas again would promote the same data.
+        On one finite data set the second round meets the same rows, so all that were screened there count.
+        """
+        screened = map(self._json, self._reports_besides(SCREENING, cells))
+        return len(self._reports_besides(CONFIRMATION, cells)) + sum(map(read.has_shared_rows, screened))
 
     def setback(self, stage: str, idea: str, track: str) -> dict[str, Any] | None:
         """Why the latest attempt was skipped or failed, if it was."""
@@ -136,20 +130,13 @@ class Folder:
         texts = {key: text(found.get(key)) for key in ("status", "reason", "details")}
         return texts | {"error": table(found.get("error")) or failure("unknown", texts["reason"])}
 
-    def record_setback(self, stage: str, idea: str, track: str, outcome: Outcome) -> bool:
-        """Save why it was skipped or failed, if it was."""
-        if is_setback := outcome.status in ("skipped", "failed"):
-            entry = {"idea": idea, "track": track, "status": outcome.status, "reason": outcome.reason}
-            entry |= {"details": outcome.details}
-            write_text(
-                self._setback_file(stage, idea, track), json.dumps(entry | {"error": outcome.error}, indent=1)
-            )
-        return is_setback
-
     def record(self, stage: str, idea: str, track: str, outcome: Outcome) -> None:
         """Save an outcome. A failure leaves an earlier report in place, and hides it from the leaderboard."""
         setback, page = self._setback_file(stage, idea, track), self.file(stage, idea, track, ".html")
-        if self.record_setback(stage, idea, track, outcome):
+        if outcome.status in ("skipped", "failed"):
+            entry = {"idea": idea, "track": track, "status": outcome.status, "reason": outcome.reason}
+            entry |= {"details": outcome.details}
+            write_text(setback, json.dumps(entry | {"error": outcome.error}, indent=1))
             return
         if outcome.report is not None and stage == SCREENING:
             for later in (CONFIRMATION, CHALLENGE, PROMOTION):
@@ -161,6 +148,11 @@ class Folder:
         setback.unlink(missing_ok=True)
         if not page.exists() and (result := self.result(stage, idea, track)):
             write_text(page, result._page(("differences", "challenges")))
+
+    def _reports_besides(self, stage: str, cells: Sequence[tuple[str, str]]) -> set[Path]:
+        """Those of other cells, and of the earlier versions of any."""
+        files = {*self.path.glob(f"{stage}/*.json"), *self.path.glob(f"{EARLIER}/*.{stage}.json")}
+        return files - {self.file(stage, *cell) for cell in cells}
 
     def _keep_earlier(self, stage: str, idea: str, track: str, code: str | None) -> None:
         """Move aside a report that one of other code is about to replace. A version counts only once."""

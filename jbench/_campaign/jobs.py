@@ -21,7 +21,7 @@ class Job:
     """One comparison. Without an idea, it only looks up the track and the baseline.
 
     Attributes:
-        options: The arguments of `compare` that open its backend.
+        options: The plain arguments of `compare` that every round has in common.
         timeout: Its limit in seconds.
         known: The fingerprint of the report already saved for it, if any.
         x64: The campaign's 64-bit setting.
@@ -48,7 +48,6 @@ class Job:
     promoted: Sequence[Promoted] = ()
     is_total: bool = False
     confirms: str | None = None
-    margin: float | None = None
     match: str | None = None
     challenge: bool = False
 

@@ -70,11 +70,7 @@ class Campaign:
         self._rows = [self._row(idea, track) for idea, track in self._folder.cells()]
         candidates = [row for row in self._rows if row["status"] == "win, not confirmed"]
         wins = [self._add_confirmation(row) for row in candidates]
-        # Earlier candidates stay in the family, or running fewer ideas again would promote the same data.
-        cells = [(row["idea"], row["track"]) for row in candidates]
-        others = self._folder.second_rounds_besides(cells)
-        # On one finite data set the second round meets the same rows, so all that were screened there count.
-        others += self._folder.screenings_on_shared_rows_besides(cells)
+        others = self._folder.other_tries([(row["idea"], row["track"]) for row in candidates])
         outcomes = second_round.confirm([row["confirmation_p"] for row in candidates], wins, others)
         for row, (p, stands) in zip(candidates, outcomes, strict=True):
             row |= {"holm_p": p if row["confirmation_report"] else None, "confirmed": stands}
@@ -158,7 +154,7 @@ class Campaign:
             return row
         won = second_round.passes_screening(result)
         other = {BETTER: "win, untrusted", WORSE: "worse"}.get(result.verdict, NO_WIN)
-        row |= {
+        return row | {
             "status": "win, not confirmed" if won else other,
             "verdict": result.verdict,
             "trusted": result.trusted,
@@ -171,7 +167,6 @@ class Campaign:
             "warnings": " ".join(dict.fromkeys(warning.code for warning in result.warnings)),
             "report": self._relative(SCREENING, row),
         }
-        return row
 
     def _add_confirmation(self, row: dict[str, Any]) -> bool:
         """Add the second round's figures, if it was run on this very screening, and say whether it won."""

@@ -66,7 +66,8 @@ class Attempt:
         is_pickled = (self.path / "idea.pickle").exists() or not self.name
         if is_pickled and (not self.file or self._is_runnable(self._read("idea.pickle"))):
             return Portable(self.idea, pickled=self._pickle("idea.pickle"), is_before_0_4=self.python is None)
-        sources = {f.relative_to(self.path / "source").as_posix(): f.read_bytes() for f in self._sources()}
+        folder = self.path / "source"
+        sources = {file.relative_to(folder).as_posix(): file.read_bytes() for file in folder.rglob("*.py")}
         return Portable(self.idea, self.name, self.file, sources)
 
     def step(self) -> Promoted:
@@ -108,9 +109,6 @@ class Attempt:
                 f"and {self.path} has no source for it. Go on under that Python, or start a new folder."
             )
         return blob
-
-    def _sources(self) -> list[Path]:
-        return list(self.path.glob("source/**/*.py"))
 
     def _read(self, name: str) -> bytes:
         try:

@@ -1,16 +1,20 @@
 """The course of a campaign: screening, the second round, challenges, and promotion."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Protocol
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from jbench._campaign import promotions, second_round
+from jbench._campaign.cluster import Cluster
 from jbench._campaign.folder import CHALLENGE, CONFIRMATION, PROMOTION, SCREENING, Folder, stamp
 from jbench._campaign.jobs import Job, Outcome
 from jbench._campaign.leaderboard import Campaign
 from jbench._campaign.portable import Portable
 from jbench._campaign.promotions import Attempt, Promotions
+from jbench._campaign.workers import Workers
 from jbench._plan.seeds import Seeds
+from jbench._report import read
+from jbench._runs.on_run import RunSender
 from jbench._spec.registry import get_track
 from jbench._support.errors import InputError
 from jbench._support.progress import Progress
@@ -26,9 +30,7 @@ _UNSTEADY = (
     "and give any random numbers that it draws outside JAX a fixed seed."
 )
 
-
-class Pool(Protocol):
-    def map(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Outcome]]: ...
+Pool = Workers | Cluster
 
 
 def require_inputs(pool: Pool, jobs: Sequence[Job]) -> None:
@@ -60,8 +62,10 @@ def require_resumable(folder: Folder, tracks: Sequence[Portable]) -> None:
 class Rounds:
     """Plays the screening `jobs`, and the rounds that follow from them, into a folder."""
 
-    def __init__(self, folder: Folder, pool: Pool, progress: Progress, jobs: Sequence[Job]) -> None:
-        self._folder, self._pool, self._progress = folder, pool, progress
+    def __init__(
+        self, folder: Folder, pool: Pool, progress: Progress, sender: RunSender, jobs: Sequence[Job]
+    ) -> None:
+        self._folder, self._pool, self._progress, self._sender = folder, pool, progress, sender
         self._promotions = Promotions(folder.path)
         steps = {track: self._steps(track) for track in dict.fromkeys(job.track.label for job in jobs)}
         self._jobs = {job.cell: dataclasses.replace(job, promoted=steps[job.track.label]) for job in jobs}
@@ -72,11 +76,9 @@ class Rounds:
         cells = list(self._jobs)
         for _ in range(_SCREENINGS):
             self._round(SCREENING, cells)
-            won = [(row["idea"], row["track"]) for row in self._rows() if row["status"] in _SCREENED_WINS]
+            won = [cell for cell, row in self._rows().items() if row["status"] in _SCREENED_WINS]
             edited = self._round(CONFIRMATION, [cell for cell in won if cell in cells])
-            confirmed = [
-                (row["idea"], row["track"]) for row in self._rows() if row["confirmed"] and challenge
-            ]
+            confirmed = [cell for cell, row in self._rows().items() if row["confirmed"] and challenge]
             cells = edited + self._round(CHALLENGE, [cell for cell in confirmed if cell not in edited])
             if not cells:
                 return
@@ -85,7 +87,7 @@ class Rounds:
 
     def promote(self, any_work: bool) -> None:
         """On each track, the best confirmed win that earns it becomes the baseline."""
-        rows = [row for row in self._rows() if row["confirmed"] and row["robust"] is not False]
+        rows = [row for row in self._rows().values() if row["confirmed"] and row["robust"] is not False]
         rows.sort(key=lambda row: -abs(row["confirmation_effect_pct"] or 0))
         done: set[str] = set()
         for row in rows:
@@ -129,22 +131,27 @@ class Rounds:
         return bool(attempt.decided(outcome.report, outcome.setting).promoted)
 
     def _alone(self, job: Job, attempt: Attempt, kind: str) -> Outcome:
-        self._progress.stage("promoting", 1)
-        [(_, outcome)] = self._pool.map([self._on(job, attempt.seeds(self._screening, kind))])
-        self._progress.advance(1)
+        [(_, outcome)] = self._outcomes("promoting", [self._on(job, attempt.seeds(self._screening, kind))])
         return outcome
 
     def _round(self, stage: str, cells: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
         """Play and save a stage, and give the cells whose code is no longer what was screened."""
-        self._progress.stage(_STAGES[stage], len(cells))
         edited = []
-        for job, outcome in self._pool.map([self._job(stage, cell) for cell in cells]):
+        for job, outcome in self._outcomes(_STAGES[stage], [self._job(stage, cell) for cell in cells]):
             if outcome.status == "edited":
                 edited.append(job.cell)
             else:
                 self._folder.record(stage, *job.cell, outcome)
-            self._progress.advance(1)
         return edited
+
+    def _outcomes(self, activity: str, jobs: Sequence[Job]) -> Iterator[tuple[Job, Outcome]]:
+        """Each is counted, and its runs go to `on_run`, once the caller has taken it."""
+        self._progress.stage(activity, len(jobs))
+        for job, outcome in self._pool.map(jobs):
+            yield job, outcome
+            self._progress.advance(1)
+            if outcome.report and self._sender:
+                self._sender.send_pair(read.evidence(outcome.report).runs, group=job.cell[0])
 
     def _job(self, stage: str, cell: tuple[str, str]) -> Job:
         job, saved = self._jobs[cell], self._folder.result(stage, *cell)
@@ -168,5 +175,5 @@ class Rounds:
     def _steps(self, track: str) -> list[Any]:
         return [attempt.step() for attempt in self._promotions.made(track)]
 
-    def _rows(self) -> list[dict[str, Any]]:
-        return Campaign(self._folder.path).to_records()
+    def _rows(self) -> dict[tuple[str, str], dict[str, Any]]:
+        return {(row["idea"], row["track"]): row for row in Campaign(self._folder.path).to_records()}

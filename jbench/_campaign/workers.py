@@ -19,15 +19,13 @@ _START_S = 300
 _LEAST_MEMORY = 2 * 2**30  # for a worker whose number is left to us
 
 
-def worker_environments(
-    count: int | None, memory: int | None, cores: int | None = None
-) -> list[dict[str, str]]:
+def worker_environments(count: int | None, memory: int | None) -> list[dict[str, str]]:
     """Each worker's own environment: one for each GPU, or for each core as far as the memory goes."""
     if cards := machine.gpus():
         return [{"CUDA_VISIBLE_DEVICES": cards[i % len(cards)]} for i in range(count or len(cards))]
     if machine.has_other_accelerator():
         return [{}]
-    cores = cores or machine.cores()
+    cores = machine.cores()
     count = count or max(1, min(cores, int(0.8 * machine.host_memory()) // (memory or _LEAST_MEMORY)))
     # Twice its share, so that no core idles while a neighbour traces, or at the end of a round.
     return [{"PJRT_NPROC": str(min(cores, -(-2 * cores // count)))}] * count
