@@ -13,6 +13,7 @@ import jbench
 from jbench._backends.cache import DiskCache
 from jbench._cli import values
 from jbench._cli.output import StandardOutput
+from jbench._cli.parser import TABLE
 from jbench._results.document import check_ending
 from jbench._spec.registry import IDEAS, TRACKS, split_reference
 from jbench._support.errors import InputError
@@ -26,49 +27,30 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "seeds": values.seeds,
     "baseline": lambda text: _idea(text),
 }
-_OF_A_TABLE = (
-    "target",
-    "groups",
-    "time",
-    "drop",
-    "task",
-    "positive",
-    "csv",
-    "categories",
-    "missing",
-    "weights",
-    "gap",
-    "sheet",
-)
+_OF_A_TABLE = [flag.removeprefix("--") for flag in TABLE.split()]
 _OF_A_SCRIPT = ("direction", "default", "lrs", "gpus", "executor", "pattern", "score_file", "trust_stored")
-_NOT_OPTIONS = {
-    *_OF_A_TABLE,
-    *_OF_A_SCRIPT,
-    "command",
-    "json",
-    "out",
-    "idea",
-    "ideas",
-    "track",
-    "tracks",
-    "sizes",
-    "all_rungs",
-    "no_progress",
-    "no_cache",
-}
+_OF_THE_PROGRAM = ("command", "json", "files")
+_POSITIONAL = ("idea", "ideas", "track", "tracks", "sizes")
+
+
+def run(arguments: Namespace, output: StandardOutput) -> int:
+    for path in arguments.files:
+        check_writable(path)
+        check_ending(path)
+    command = globals()["run_" + arguments.command.replace("-", "_")]
+    return command(arguments, output) or 0
 
 
 @loading()
 def run_compare(arguments: Namespace, output: StandardOutput) -> None:
     track = _track(arguments)
-    _study(arguments, output, jbench.compare, _idea(arguments.idea), track)
+    output.deliver(jbench.compare(_idea(arguments.idea), track, **_options(arguments)))
 
 
 @loading()
 def run_check(arguments: Namespace, output: StandardOutput) -> None:
     track = _track(arguments)
-    found = jbench.check(_idea(arguments.idea), track, **_options(arguments))
-    output.deliver(found, found.to_dict())
+    output.deliver(jbench.check(_idea(arguments.idea), track, **_options(arguments)))
 
 
 @loading()
@@ -82,75 +64,67 @@ def run_ablate(arguments: Namespace, output: StandardOutput) -> None:
                 "Two of the ideas have one name. Give each its own, as in NAME=file.py:function."
             )
         ideas[name] = idea
-    _study(arguments, output, jbench.ablate, ideas, track)
+    output.deliver(jbench.ablate(ideas, track, **_options(arguments)))
 
 
 def run_suite(arguments: Namespace, output: StandardOutput) -> None:
     tracks = _tracks(arguments) or ["quick"]
-    _study(arguments, output, jbench.suite, arguments.idea, tracks[0] if len(tracks) == 1 else tracks)
+    chosen = tracks[0] if len(tracks) == 1 else tracks
+    output.deliver(jbench.suite(arguments.idea, chosen, **_options(arguments)))
 
 
 @loading()
 def run_scale(arguments: Namespace, output: StandardOutput) -> None:
     track = _track(arguments)
-    ladder = values.sizes(arguments.sizes) | {"stop_early": not arguments.all_rungs}
-    _study(arguments, output, jbench.scale, _idea(arguments.idea), track, **ladder)
+    options = _options(arguments) | values.sizes(arguments.sizes)
+    output.deliver(jbench.scale(_idea(arguments.idea), track, **options))
 
 
 def run_judge(arguments: Namespace, output: StandardOutput) -> int:
-    _check_outputs(arguments.out)
     script = _script(vars(arguments).pop("words"), arguments)
     script = script.replace(workers=vars(arguments).pop("workers"))
     result = jbench.judge(script, **_options(arguments))
     report = result.to_dict()["bench_report"]
     decision = {key: report["edit"][key] for key in ("keep", "reason", "failure")}
     runs = {key: report["script_runs"][key] for key in ("made", "reused")}
-    output.deliver(result, decision | result._findings() | {"runs": runs}, arguments.out)
+    output.deliver(result, decision | result._findings() | {"runs": runs})
     return 0 if result.keep else 1
 
 
 def run_from_runs(arguments: Namespace, output: StandardOutput) -> None:
-    _check_outputs(arguments.out)
     if arguments.baseline is None or arguments.direction is None:
         raise InputError("from-runs needs --baseline METHOD, and --direction lower or higher.")
-    given = {
-        k: v for k, v in vars(arguments).items() if v is not None and k not in ("command", "json", "out")
-    }
+    given = _given(arguments)
     given["csv"] = values.assignments(arguments.csv or ())
-    found = jbench.from_runs(given.pop("runs"), **given)
-    output.deliver(found, found.to_dict(), arguments.out)
+    output.deliver(jbench.from_runs(given.pop("runs"), **given))
 
 
 def run_rerun(arguments: Namespace, output: StandardOutput) -> int:
-    found = jbench.rerun(arguments.path, progress=not arguments.no_progress)
+    found = jbench.rerun(arguments.path, progress=arguments.progress)
     output.deliver(found, {"holds": found.holds, "message": found.message})
     return 0 if found.holds else 1
 
 
 def run_campaign(arguments: Namespace, output: StandardOutput) -> int:
-    board = jbench.campaign(arguments.ideas, _tracks(arguments), out=arguments.out, **_options(arguments))
-    output.deliver(board, board.to_dict())
+    board = jbench.campaign(arguments.ideas, _tracks(arguments), **_options(arguments))
+    output.deliver(board)
     return int(bool(board.failures) and not board.results)
 
 
 def run_show(arguments: Namespace, output: StandardOutput) -> None:
-    _check_outputs(arguments.out)
     if Path(arguments.path).is_dir():
-        board = jbench.Campaign(arguments.path)
-        return output.deliver(board, board.to_dict(), arguments.out)
+        return output.deliver(jbench.Campaign(arguments.path))
     result = jbench.load(arguments.path)
-    for path in arguments.out:
+    for path in arguments.files:
         if os.path.exists(path) and os.path.samefile(path, arguments.path):
             raise InputError(f"--out {path} would overwrite the report being read. Choose another name.")
-    output.deliver(result, result.to_dict(), arguments.out)
+    output.deliver(result)
 
 
 def run_history(arguments: Namespace, output: StandardOutput) -> None:
-    _check_outputs(arguments.out)
     if arguments.id is not None:
-        result = jbench.history(arguments.id)
-        return output.deliver(result, result.to_dict(), arguments.out)
-    if arguments.out:
+        return output.deliver(jbench.history(arguments.id))
+    if arguments.files:
         raise InputError("--out saves one result. Give its id, or last.")
     entries = jbench.history()
     output.deliver(entries, entries.to_records())
@@ -167,7 +141,7 @@ def run_audit(arguments: Namespace, output: StandardOutput) -> int:
 
 
 def run_check_track(arguments: Namespace, output: StandardOutput) -> int:
-    outcome = jbench.check_track(_track(arguments), cache=not arguments.no_cache)
+    outcome = jbench.check_track(_track(arguments), cache=arguments.cache)
     items = [dict(zip(("requirement", "held", "detail"), item, strict=True)) for item in outcome.items]
     output.deliver(outcome, {"track": outcome.track, "ok": outcome.ok, "items": items})
     return 0 if outcome.ok else 1
@@ -196,14 +170,6 @@ def run_list(arguments: Namespace, output: StandardOutput) -> None:
 
 def run_schema(arguments: Namespace, output: StandardOutput) -> None:
     output.print(importlib.resources.files("jbench").joinpath("report.schema.json").read_text().rstrip())
-
-
-def _study(
-    arguments: Namespace, output: StandardOutput, make: Callable[..., Any], *given: Any, **more: Any
-) -> None:
-    _check_outputs(arguments.out)
-    result = make(*given, **_options(arguments) | more)
-    output.deliver(result, result.to_dict(), arguments.out)
 
 
 def _track(arguments: Namespace) -> Any:
@@ -278,12 +244,11 @@ def _opened(names: Sequence[str], arguments: Namespace) -> list[Any]:
 
 def _options(arguments: Namespace) -> dict[str, Any]:
     """The flags that were given, as the keyword arguments of the same names."""
-    given = {name: v for name, v in vars(arguments).items() if v is not None and name not in _NOT_OPTIONS}
-    found = {name: _READERS[name](value) if name in _READERS else value for name, value in given.items()}
-    return found | {"progress": not arguments.no_progress, "cache": not arguments.no_cache}
+    handled = (*_POSITIONAL, *_OF_A_TABLE, *_OF_A_SCRIPT)
+    options = {name: value for name, value in _given(arguments).items() if name not in handled}
+    return {name: _READERS[name](value) if name in _READERS else value for name, value in options.items()}
 
 
-def _check_outputs(paths: Sequence[str]) -> None:
-    for path in paths:
-        check_writable(path)
-        check_ending(path)
+def _given(arguments: Namespace) -> dict[str, Any]:
+    flags = vars(arguments).items()
+    return {name: value for name, value in flags if value is not None and name not in _OF_THE_PROGRAM}

@@ -33,10 +33,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             except InputError:
                 output = stack.enter_context(StandardOutput(True))
                 raise
-            output = stack.enter_context(StandardOutput(getattr(arguments, "json", False)))
+            output = stack.enter_context(StandardOutput(arguments.json, arguments.files))
             from jbench._cli import commands
 
-            return getattr(commands, "run_" + arguments.command.replace("-", "_"))(arguments, output) or 0
+            return commands.run(arguments, output)
         except (Exception, KeyboardInterrupt) as error:
             text, found, code = _explained(error)
 

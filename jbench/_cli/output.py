@@ -14,11 +14,12 @@ from jbench._support.errors import InputError
 class StandardOutput(contextlib.ExitStack):
     """While it is open, whatever else is printed, from Python or from C, goes to standard error."""
 
-    def __init__(self, as_json: bool) -> None:
+    def __init__(self, as_json: bool, files: Sequence[str] = ()) -> None:
         super().__init__()
         if sys.stdout is None:
             raise InputError("Standard output is closed. To discard the result, send it to the null device.")
         self.as_json, self.is_used, self._stream = as_json, False, sys.stdout
+        self._files = files
         self._stream.flush()
         self._real = os.dup(1)
         self.callback(os.close, self._real)
@@ -26,10 +27,11 @@ class StandardOutput(contextlib.ExitStack):
         self._point(2)
         self.enter_context(contextlib.redirect_stdout(sys.stderr))
 
-    def deliver(self, shown: Any, data: Any, paths: Sequence[str] = ()) -> None:
+    def deliver(self, shown: Any, data: Any = None) -> None:
         """Save and print. Each is done even if the other fails, so that a finished result is not lost."""
+        data = shown.to_dict() if data is None else data
         try:
-            for path in paths:
+            for path in self._files:
                 with self._restored():  # the path may be /dev/stdout
                     shown.save(path)
         finally:

@@ -13,6 +13,7 @@ _EXIT_CODES = (
 )
 _NUMBER: dict[str, Any] = {"type": int, "metavar": "N"}
 _SWITCH: dict[str, Any] = {"action": "store_true"}
+_OFF: dict[str, Any] = {"action": "store_false"}
 _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "idea": (
         "a registered name, or file.py:function; for a script, its arguments as name=value,...",
@@ -28,7 +29,7 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
         {"nargs": "*", "metavar": "NAME=SIZES"},
     ),
     "--rungs": ("how many to climb (all that are listed, or 3 of the track's own)", _NUMBER),
-    "--all-rungs": ("go on even if the idea has lost on two rungs", _SWITCH),
+    "--all-rungs": ("go on even if the idea has lost on two rungs", _OFF | {"dest": "stop_early"}),
     "path": ("a report, a study or a campaign's folder", {"metavar": "REPORT"}),
     "id": ("a result's id in the list, or last", {"nargs": "?", "metavar": "ID"}),
     "paths": ("reports, or folders of them", {"nargs": "+", "metavar": "PATH"}),
@@ -39,7 +40,7 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "--out": (
         "also write to FILE; its ending picks the format: .json .html .md .tex .csv .txt .png .svg .pdf; "
         "may be repeated",
-        {"action": "append", "default": [], "metavar": "FILE"},
+        {"action": "append", "dest": "files", "default": [], "metavar": "FILE"},
     ),
     "--baseline": ("another idea to compare against", {"metavar": "IDEA"}),
     "--grid": (
@@ -122,10 +123,10 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     ),
     "--memory": ("a worker's limit, such as 8GB (80%% of the machine)", {"metavar": "SIZE"}),
     "--ray": ("run on this Ray cluster", {"metavar": "ADDRESS"}),
-    "--no-progress": ("show no progress line", _SWITCH),
-    "--no-cache": ("neither read nor write the cache of runs", _SWITCH),
+    "--no-progress": ("show no progress line", _OFF | {"dest": "progress"}),
+    "--no-cache": ("neither read nor write the cache of runs", _OFF | {"dest": "cache"}),
 }
-_TABLE = (
+TABLE = (
     "--target --groups --time --drop --task --positive --csv --categories --missing --weights --gap --sheet"
 )
 _SCRIPT = (
@@ -133,7 +134,7 @@ _SCRIPT = (
 )
 _RUN = (
     "--json --baseline --seeds --metric --epochs --steps --batch-size --precision --no-progress --no-cache "
-    + _TABLE
+    + TABLE
 )
 _PLAN = f"--grid --baseline-grid --trials --match --max-runs --tuned {_RUN} {_SCRIPT}"
 _STUDY = f"{_PLAN} --worth --challenge --margin --vectorize --out"
@@ -175,7 +176,7 @@ _COMMANDS = {
     "audit": ("recompute reports from their scores and list what to doubt", "paths --json"),
     "check-track": (
         "test that a track is pure and that its baseline learns",
-        f"track --json --no-cache {_TABLE}",
+        f"track --json --no-cache {TABLE}",
     ),
     "history": ("list past results, or open one", "id --json --out"),
     "schema": ("print the JSON Schema of a report", ""),
@@ -195,6 +196,7 @@ class _Parser(argparse.ArgumentParser):
 def parser(as_json: bool = False) -> argparse.ArgumentParser:
     description = "Does an idea beat a fairly tuned baseline, and for the claimed reason?"
     root = _Parser(prog="jbench", description=description, epilog=_EXIT_CODES)
+    root.set_defaults(json=False, files=[])
     root.add_argument("--version", action="version", version=f"jbench {VERSION}")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
     subs = {

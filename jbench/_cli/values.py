@@ -23,9 +23,7 @@ def seeds(text: str) -> int | list[int] | str:
     return parts if "," in text or "[" in text or not parts else parts[0]
 
 
-def grid(texts: Sequence[str] | None) -> Any:
-    if texts is None:
-        return None
+def grid(texts: Sequence[str]) -> Any:
     if len(texts) == 1 and isinstance(whole := literal(texts[0]), dict | list):
         return _with_ranges(whole)
     columns: dict[str, list[Any]] = {}
