@@ -12,7 +12,7 @@ def is_compiled_from(source: ast.Module, codes: Iterable[types.CodeType]) -> boo
     """Whether the source defines each of these, wherever in it they stand."""
     with warnings.catch_warnings(action="ignore"):
         compiled = compile(source, "<source>", "exec", dont_inherit=True)
-    written = set(map(_outline, _nested(compiled)))
+    written = set(map(_outline, nested(compiled)))
     return written.issuperset(map(_outline, codes))
 
 
@@ -26,10 +26,10 @@ def functions_in(value: Any) -> Iterator[types.FunctionType]:
             yield inner
 
 
-def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
+def nested(code: types.CodeType) -> Iterator[types.CodeType]:
     yield code
     for constant in filter(inspect.iscode, code.co_consts):
-        yield from _nested(constant)
+        yield from nested(constant)
 
 
 def _outline(code: types.CodeType) -> tuple[Any, ...]:

@@ -42,15 +42,10 @@ _LINE_EVERY_S = 60
 
 
 class ScriptBackend(Backend):
-    """Runs arms by a script. See `compare` for the arguments.
-
-    Attributes:
-        guard_runs: The most runs that it makes beyond the trials that it is asked for. A stored run that it
-            makes again is one of those trials.
-    """
+    """Runs arms by a script. See `compare` for the arguments."""
 
     has_pilots = False  # a script may split one data set by its seed, and pilots would double the cost
-    guard_runs: int = GUARD_RUNS
+    guard_runs: int = GUARD_RUNS  # a stored run that is made again counts as a trial, not as one of these
 
     def __init__(
         self, script: Script, *, trials: int | None = None, progress: bool = True, cache: bool = True

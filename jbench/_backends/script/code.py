@@ -53,16 +53,18 @@ class Code:
             return self._changes[id(run.inputs)] or "the function, or a value that it refers to,"
         return self._changes[id(run.inputs)]
 
-    def use_stored(self, run: Stored) -> None:
-        self._use(run.inputs)
+    def use(self, versions: Versions) -> None:
+        if changed := [name for name, new in versions.items() if self._used.get(name, new) != new]:
+            raise _changed(changed)
+        self._used |= versions
 
     def use_new(self, record: Record) -> Versions:
         """All inputs of a run that has just ended."""
         overwritten = [name for path in record.written if (name := f"file:{path}") in self._used]
-        self._use({name: inputs.version(name) for name in overwritten})
+        self.use({name: inputs.version(name) for name in overwritten})
         if record.changed:
             raise _changed([f"file:{path}" for path in record.changed])
-        self._use(record.inputs)
+        self.use(record.inputs)
         self._read_before |= record.read_before
         self._read_now |= record.inputs.keys()
         if self._train and len(sys.modules) != self._n_modules:
@@ -86,11 +88,6 @@ class Code:
         sites = {path.partition("-packages")[0] + "-packages" for path in paths if "-packages" in path}
         found = (info.stem.partition("-") for site in sites for info in Path(site).glob("*.dist-info"))
         return dict(sorted((name, version) for name, _, version in found))
-
-    def _use(self, versions: Versions) -> None:
-        if changed := [name for name, new in versions.items() if self._used.get(name, new) != new]:
-            raise _changed(changed)
-        self._used |= versions
 
     def _version(self, name: str) -> str:
         return self._modules.get(name) or inputs.version(name)

@@ -220,7 +220,7 @@ class Runs:
 
     def _take(self, key: str, trial: Trial, run: Stored) -> None:
         """A run that was repeated as a check keeps its stored scores, so that the search goes as it went."""
-        self.code.use_stored(run)
+        self.code.use(run.inputs)
         self._use(key, trial, run)
         self._taken[key] = trial
         is_resumed = run.made_by == self.store.call_id and self._checked.get(run.series)

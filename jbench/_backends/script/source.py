@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from jbench._backends.script import clock
+from jbench._support import bytecode
 from jbench._support.files import digest
 from jbench._support.places import is_installed, is_local
 
@@ -154,8 +155,7 @@ def _used(namespace: Mapping[str, Any], names: set[str], depth: int = 0) -> dict
 
 
 def _names(code: types.CodeType) -> set[str]:
-    nested = (_names(const) for const in code.co_consts if isinstance(const, types.CodeType))
-    return set(code.co_names).union(*nested)
+    return {name for inner in bytecode.nested(code) for name in inner.co_names}
 
 
 def _is_users(kind: type) -> bool:

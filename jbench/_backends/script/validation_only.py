@@ -4,7 +4,6 @@ The best of several runs on a seed owes some of its score to luck, and the arm w
 So the verdict is tested again, with runs that their own scores did not choose.
 """
 
-import bisect
 import collections
 import math
 from collections.abc import Hashable, Iterable, Sequence
@@ -48,25 +47,16 @@ def _chosen_by_other_seeds(tested: Tried, tried: Tried) -> np.ndarray:
     for trial, result in tried:
         by_seed[trial.seed].append((trial, result))
     votes = collections.Counter(_setting(trial) for trial, _ in tested)
-    log_lrs = sorted(_log_lr(trial) for trial, _ in tested)
+    log_lrs = np.array([_log_lr(trial) for trial, _ in tested])
     found = []
-    for chosen, _ in tested:
-        usual = _median_without(log_lrs, _log_lr(chosen))
+    for index, (chosen, _) in enumerate(tested):
+        usual = np.median(np.delete(log_lrs, index)) if len(tested) > 1 else log_lrs[0]
         votes[_setting(chosen)] -= 1
         runs = by_seed[chosen.seed]
         distances = [(-votes[_setting(trial)], abs(_log_lr(trial) - usual)) for trial, _ in runs]
         found.append(runs[distances.index(min(distances))][1])
         votes[_setting(chosen)] += 1
     return _scores(found)
-
-
-def _median_without(ordered: Sequence[float], value: float) -> float:
-    """The median of the others, once this value is left out."""
-    count, left_out = len(ordered) - 1, bisect.bisect_left(ordered, value)
-    if not count:
-        return value
-    middle = [index + (index >= left_out) for index in ((count - 1) // 2, count // 2)]
-    return (ordered[middle[0]] + ordered[middle[1]]) / 2
 
 
 def _setting(trial: Trial) -> Hashable:

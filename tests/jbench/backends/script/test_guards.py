@@ -10,7 +10,6 @@ from toy import FIXED, bench, codes
 
 import jbench
 from jbench import Script
-from jbench._backends.script import validation_only
 from jbench._backends.script.backend import ScriptBackend
 
 GELU, BETTER = {"act": "gelu"}, "idea better (significant)"
@@ -162,14 +161,6 @@ def test_wins_by_more_draws_of_a_validation_score_are_trusted_no_more_than_by_ch
     outcomes = list(map(placebo, range(10)))
     assert outcomes.count((BETTER, True)) >= 5
     assert outcomes.count((BETTER, False)) <= 2  # at 2.5% each, more has a chance of 0.2%
-
-
-@pytest.mark.parametrize("count", [1, 2, 5, 6])
-def test_the_median_of_the_other_seeds(count):
-    values = sorted(random.Random(count).choices(range(4), k=count))
-    for index, value in enumerate(values):
-        others = values[:index] + values[index + 1 :]
-        assert validation_only._median_without(values, value) == np.median(others or values)
 
 
 def test_a_test_score_in_only_some_runs_is_refused():
