@@ -93,8 +93,14 @@ def contract(backend: JaxBackend, baseline: TrackArm) -> list[str]:
 
 
 PARTS = {
-    gains: ["baseline", "floor", f"{LONGER} times the training", "8 seeds find that", "the rate × 0.6"],
-    units: ["Lion with its rate × 5"],
+    gains: [
+        "baseline",
+        "floor",
+        f"{LONGER} times the training",
+        "8 seeds find that",
+        "the learning rate × 0.6",
+    ],
+    units: ["Lion with its learning rate × 5"],
     controls: ["control", "its effect", "baseline", "classical model"],
     tricks: ["best trick", "its effect", "its worth"],
     lrs: ["best learning rate", "of those from"],

@@ -206,7 +206,7 @@ def _loss_units(runs: PairedRuns) -> Iterator[ResultWarning]:
         has_same_limit = first.clip and not first.clip_scale and first.clip == second.clip
         causes = {
             "its optimizer has constants that do not follow the loss": first.loss_response == "other",
-            "its weight decay is multiplied by a rate that has to follow the loss": (
+            "its weight decay is multiplied by a learning rate that has to follow the loss": (
                 first.loss_response == "linear" and has_fixed_decay
             ),
             "it has set the same clipping limit": has_same_limit,

@@ -11,7 +11,9 @@ def as_given(backend: Backend, arm: Arm) -> SearchSpace:
     settings = [one for one in space.settings if one.get("stage_lr_factor", 1) == 1]
     lrs = {config["lr"] for config in space.configs} if space.lists_rates else {backend.default_lr}
     if None in lrs:
-        raise InputError(f"tuned=True needs the {arm.name}'s rate. Give it as {argument}={{'lr': ...}}.")
+        raise InputError(
+            f"tuned=True needs the {arm.name}'s learning rate. Give it as {argument}={{'lr': ...}}."
+        )
     if len(lrs) * len(settings) > 1:
         raise InputError(
             f"tuned=True needs one configuration of the {arm.name}, and it has several. Give {argument} one "

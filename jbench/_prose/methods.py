@@ -188,7 +188,7 @@ def _search(evidence: Evidence) -> str:
         return (
             "For each arm and seed, we chose the learning rate by validation score. The rates tried were a "
             "factor of 3 apart, with a random offset that the arms shared, and the range was extended "
-            "whenever the best rate was at its edge."
+            "whenever the best learning rate was at its edge."
         )
     if not possible_gain.by_neighbours:
         return (
