@@ -17,14 +17,6 @@ collect_seldom()
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _quick_compilation():
-    """A toy's training runs for a few steps, which does not repay optimising it."""
-    from jbench._backends.jax.engine import program
-
-    program._QUICK_WORK["train"] = 1e9
-
-
-@pytest.fixture(scope="session", autouse=True)
 def _session_cache(tmp_path_factory):
     """All workers share one cache, so that a baseline trains once, and never touch the user's."""
     own = tmp_path_factory.getbasetemp()

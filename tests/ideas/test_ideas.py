@@ -61,10 +61,11 @@ def test_contract_on_a_tiny_budget(name):
             jbench.get_idea(name)(jbench.get_track("recall").baseline.replace(model=jbench.Model(max, max)))
 
 
-def test_the_changes_to_a_transformer_train_together():
-    def together(base):
-        return functools.reduce(lambda recipe, name: jbench.get_idea(name)(recipe), IN_BLOCKS, base)
+def together(base):
+    return functools.reduce(lambda recipe, name: jbench.get_idea(name)(recipe), IN_BLOCKS, base)
 
+
+def test_the_changes_to_a_transformer_train_together():
     track = jbench.get_track("language").replace(n_train=256, n_val=64, n_test=128, steps=32)
     [[curve]] = jbench.sweep(together, track, grid={"lr": [0.01]}, seeds=1, curves=True).curves
     assert curve[-1] < curve[0]
@@ -114,28 +115,29 @@ def test_contract(name):
         jbench.get_idea(name)(jbench.get_track("tabular").baseline)
 
 
-@pytest.mark.parametrize(
-    ("idea", "track"),
-    [*((None, t) for t in jbench.all_track_names() if t not in HOMES.values()), *HOMES.items()],
-)
-def test_every_program_is_pure_and_lowers_vmapped_for_cuda_and_tpu(idea, track, monkeypatch):
+@pytest.mark.parametrize("name", jbench.all_track_names())
+def test_every_program_is_pure_and_lowers_vmapped_for_cuda_and_tpu(name, monkeypatch):
     monkeypatch.setenv("JBENCH_AS_ACCELERATOR", "1")
-    track = jbench.get_track(track).replace(causal=False)  # which would compile, to test it
+    track = jbench.get_track(name).replace(causal=False)  # which would compile, to test it
+    ideas = [idea for idea, home in HOMES.items() if home == name and idea not in IN_BLOCKS]
+    if name == "language":
+        ideas.append(together)
 
-    def stages():
-        with JaxBackend(track, cache=False) as bench:
+    programs = {}
+    with JaxBackend(track, cache=False) as bench:
+        for idea in ideas or [None]:
             arm = bench.arm("idea", idea)
             arm.prepare(arm.space.configs)
             pipeline = arm.pipeline(arm.space.configs[0])
-            wanted = [pipeline.test, pipeline.checks, pipeline.all_scores]
             run = Run(0, {**arm.space.configs[0], "epoch": 0})
-            return {stage.key(run): stage for end in wanted if end for stage in end.missing(run)}
+            for end in filter(None, [pipeline.test, pipeline.checks, pipeline.all_scores]):
+                programs |= {program.key: program for stage in end.missing(run) for program in stage.programs}
 
-    found = stages()
-    assert found.keys() == stages().keys()
-    programs = [program for stage in found.values() for program in stage.programs]
-    assert {"data", "init", "train", "score"} <= {program.name for program in programs}
-    for program in programs:
+    names = [program.name for program in programs.values()]
+    assert {"data", "init", "score"} <= set(names)
+    assert names.count("train") >= max(1, len(ideas))
+    for program in programs.values():
+        assert program.pure
         function, arguments = program.function(8)
         exported = jax.export.export(jax.jit(function.__wrapped__), platforms=("cuda", "tpu"))(*arguments)
         assert "lapack" not in exported.mlir_module()

@@ -17,6 +17,7 @@ from jbench.tracks import (
 from jbench.tracks import _symmetric_periodic_poisson as _poisson
 
 KEY = jax.random.key(0)
+OPTIMISED = {"xla_backend_optimization_level": 1}  # for a test that runs longer than it compiles
 
 
 @pytest.mark.parametrize("name", ["tabular", "digits"])
@@ -129,7 +130,8 @@ def test_the_teacher_scores_the_floor_on_average_over_seeds(name, arguments, log
         of_labels = jnp.take_along_axis(jax.nn.log_softmax(logits), labels[..., None], axis=-1)
         return {"cross_entropy": -of_labels.mean(), "accuracy": (logits.argmax(-1) == labels).mean()}
 
-    by_seed = jax.lax.map(scores, jax.random.split(KEY, 2000 if name == "images" else 200))
+    of_all = jax.jit(lambda keys: jax.lax.map(scores, keys), compiler_options=OPTIMISED)
+    by_seed = of_all(jax.random.split(KEY, 2000 if name == "images" else 200))
     means = {metric: float(values.mean()) for metric, values in by_seed.items()}
     assert means == pytest.approx(dict(jbench.get_track(name, **arguments).floors), rel=0.015)
 

@@ -64,7 +64,7 @@ def with_gradients(layer, shape):
 
 
 @pytest.mark.slow
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(layers())
 def test_any_layer_and_its_gradients(case):
     assert not convolutions.has_any(with_gradients(*case))

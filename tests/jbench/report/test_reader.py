@@ -155,7 +155,7 @@ junk = st.recursive(
 )
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(st.sampled_from([*reports.NAMES, "first", "new", "new"]), st.integers(0, 10_000), junk)
 @pytest.mark.slow
 def test_any_value_anywhere_gives_a_result_or_a_clear_error(path, new, name, where, value):

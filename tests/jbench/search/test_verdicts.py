@@ -173,7 +173,7 @@ def test_arms_that_the_user_has_tuned_run_once_on_six_seeds():
 
 
 @pytest.mark.parametrize(
-    ("grid", "cause"), [(None, "needs the baseline's rate"), ({"lr": [0.1, 0.2]}, "it has several")]
+    ("grid", "cause"), [(None, "needs the baseline's learning rate"), ({"lr": [0.1, 0.2]}, "it has several")]
 )
 def test_tuned_needs_one_stated_configuration(grid, cause):
     with pytest.raises(jbench.InputError, match=cause):
