@@ -137,7 +137,10 @@ class Calibration:
             grid = {"lr": [simulated.LRS[1] * factor**step for step in range(-steps, steps + 1)]}
             return {"grids": {"baseline": grid, "idea": grid}}
 
-        lists = {"5 rates, 3 times apart": among(3, 2), "7 rates, 2 times apart": among(2, 3)}
+        lists = {
+            "5 learning rates, 3 times apart": among(3, 2),
+            "7 learning rates, 2 times apart": among(2, 3),
+        }
         self.pairs("recorded, a real gain", recorded_curves.PAIRS, lists)
         self.pairs("recorded, no gain", without_gain(recorded_curves.PAIRS), lists)
         self.pairs("made up, no gain", made_up_curves.NO_GAIN, lists)
@@ -266,7 +269,7 @@ class Calibration:
         rows += [['`seeds="auto"`, no effect: significant', *(rate(cell[0]) for cell in equal)]]
         rows += [['`seeds="auto"`, 1.5 sd: found', *(rate(cell[1]) for cell in real)]]
         rows += [['`seeds="auto"`, 1.5 sd: mean seeds', *(f"{cell[3].mean():.1f}" for cell in real)]]
-        table(["with the rate fixed, %", *self.names], rows)
+        table(["with the learning rate fixed, %", *self.names], rows)
 
     def skew(self) -> None:
         steady, wild = (
